@@ -1,0 +1,87 @@
+//! Reads an index file into its entries.
+
+use std::collections::HashMap;
+
+use prost::Message;
+
+use crate::discover::foreign;
+use crate::source::{File, Source};
+use crate::stored::sstable;
+use crate::{Error, Result, bail, error, limits, proto};
+
+/// The newest version of the format that this reader knows.
+const CONSUMER_VERSION: i32 = 1;
+
+/// An index's entries, as stored.
+#[derive(Default)]
+pub(super) struct Index {
+    pub header: proto::Header,
+    /// Entries by tensor name.
+    pub heads: Vec<(Vec<u8>, proto::Entry)>,
+    /// Entries by slice key.
+    pub slices: HashMap<Vec<u8>, proto::Entry>,
+    /// Why some blocks could not be read.
+    pub lost: Vec<Error>,
+}
+
+impl Index {
+    /// The entries that point at bytes.
+    pub fn segments(&self) -> impl Iterator<Item = &proto::Entry> {
+        let whole = self.heads.iter().map(|(_, entry)| entry).filter(|entry| entry.slices.is_empty());
+        whole.chain(self.slices.values()).filter(|entry| entry.size > 0)
+    }
+}
+
+pub(super) async fn read(source: &dyn Source, file: &File) -> Result<Index> {
+    limits::check("bytes in an index", file.size, limits::INDEX_BYTES)?;
+    parse(&source.read(file, 0..file.size).await?)
+}
+
+fn parse(bytes: &[u8]) -> Result<Index> {
+    if let Some(what) = foreign::identify("", bytes).filter(|_| !sstable::has_magic(bytes)) {
+        bail!("it is {what}");
+    }
+    let stored = |block: std::ops::Range<u64>| {
+        let found =
+            (block.end <= bytes.len() as u64).then(|| &bytes[block.start as usize..block.end as usize]);
+        found.ok_or_else(|| {
+            error!("expected a block at bytes {block:?}, but the file ends at {}", bytes.len())
+        })
+    };
+    let blocks = sstable::index_block(bytes).and_then(stored).and_then(sstable::data_blocks);
+    let blocks = blocks.map_err(|what| error!("{what}. Copy the file again"))?;
+    let (mut index, mut header, mut expanded) = (Index::default(), None, 0);
+    for (_, block) in blocks {
+        let contents = match stored(block).and_then(|stored| sstable::open_block(stored, limits::INDEX_BYTES))
+        {
+            Ok(contents) => contents,
+            Err(damage) => {
+                index.lost.push(damage);
+                continue;
+            }
+        };
+        expanded += contents.len() as u64;
+        sstable::for_each_record(&contents, |key, value| {
+            match key.first() {
+                None => header = Some(proto::Header::decode(value)?),
+                Some(0) => _ = index.slices.insert(key.to_vec(), proto::Entry::decode(value)?),
+                Some(_) => index.heads.push((key.to_vec(), proto::Entry::decode(value)?)),
+            }
+            expanded += key.len() as u64;
+            limits::check("bytes in a decompressed index", expanded, limits::INDEX_BYTES)?;
+            limits::check("entries", (index.heads.len() + index.slices.len()) as u64, limits::INDEX_ENTRIES)
+        })?;
+    }
+    // Without the header the byte order is unknown, so no value could be trusted.
+    index.header = match (header, index.lost.first()) {
+        (Some(header), _) => header,
+        (None, Some(damage)) => bail!("its first block is damaged: {damage}. Copy the file again"),
+        (None, None) => bail!("it has no header, so it is not a checkpoint index"),
+    };
+    let needed = index.header.version.map_or(0, |version| version.min_consumer);
+    if needed > CONSUMER_VERSION {
+        bail!("it needs a reader of format version {needed}, and this one reads version {CONSUMER_VERSION}");
+    }
+    limits::check("shards", u64::from(index.header.num_shards.unsigned_abs()), limits::SLICES)?;
+    Ok(index)
+}

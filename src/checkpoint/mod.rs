@@ -1,0 +1,181 @@
+//! An open checkpoint: its tables and tensors, and what its index and file sizes prove to be wrong.
+
+mod assemble;
+
+use std::sync::Arc;
+
+use crate::bundle::{Bundle, Flaw, Tensor};
+use crate::discover::{Candidate, Folder};
+use crate::model::facts::Facts;
+use crate::model::graph::Graph;
+use crate::problem::Problem;
+use crate::source::File;
+use crate::stored::Reader;
+use crate::table::family::{self, Evidence, Kind, Types, dense};
+use crate::table::{Gap, Table};
+use crate::{Result, error, limits, text};
+
+/// What to open a checkpoint with, besides its files.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Its graph, if that has been read.
+    pub graph: Option<Arc<Graph>>,
+    /// The user's word on types that its files leave open.
+    pub types: Vec<Types>,
+}
+
+/// An open checkpoint.
+#[derive(Debug)]
+pub struct Checkpoint {
+    /// Which one it is.
+    pub candidate: Candidate,
+    /// Its training step.
+    pub step: Option<u64>,
+    /// Every stored tensor.
+    pub bundle: Bundle,
+    /// What each of those is.
+    pub kinds: Vec<Kind>,
+    /// Its tables, sorted by name.
+    pub tables: Vec<Arc<Table>>,
+    /// Its graph, if that was given.
+    pub graph: Option<Arc<Graph>>,
+    /// What is wrong, as far as the index and the file sizes show. The worst comes first.
+    pub problems: Vec<Problem>,
+    /// What a user should know of how it was opened.
+    pub notes: Vec<String>,
+}
+
+impl Checkpoint {
+    /// Opens `candidate`. Reads its index, and a few tiny tensors that say how to read the rest.
+    pub async fn open(
+        reader: &Reader,
+        folder: &Folder,
+        candidate: &Candidate,
+        options: &Options,
+    ) -> Result<Self> {
+        let (mut bundle, notes) = assemble::bundle(&*reader.source, folder, candidate).await?;
+        let facts = options.graph.as_deref().map(Facts::of).unwrap_or_default();
+        let evidence = Evidence { reader, folder, candidate, bundle: &bundle, facts, types: &options.types };
+        let mut found = family::recognise(&evidence).await;
+        for table in &mut found.tables {
+            let stores = 0..table.stores.len();
+            let gaps = stores.flat_map(|store| {
+                bundle.gaps.iter().map(move |reason| Gap { store, partition: None, reason: reason.clone() })
+            });
+            table.gaps.extend(gaps);
+            for (_, column) in table.columns() {
+                limits::check("bytes in a row", column.row_bytes(), limits::ROW_BYTES)
+                    .map_err(|e| e.within(&table.name))?;
+            }
+        }
+        let mut problems = std::mem::take(&mut bundle.problems);
+        problems.append(&mut found.problems);
+        problems.extend(bundle.tensors.iter().filter_map(slice_problem));
+        problems.sort_by_key(|problem| problem.severity);
+        let step = match candidate.step {
+            Some(step) => Some(step),
+            None => global_step(reader, &bundle).await,
+        };
+        let tables = found.tables.into_iter().map(Arc::new).collect();
+        Ok(Self {
+            candidate: candidate.clone(),
+            step,
+            bundle,
+            kinds: found.kinds,
+            tables,
+            graph: options.graph.clone(),
+            problems,
+            notes,
+        })
+    }
+
+    /// The tensors that are neither part of a table nor placeholders.
+    pub fn tensors(&self) -> impl Iterator<Item = (&Tensor, Kind)> {
+        let all = self.bundle.tensors.iter().zip(self.kinds.iter().copied());
+        all.filter(|(_, kind)| !matches!(kind, Kind::InTable | Kind::Placeholder))
+    }
+
+    /// The data files that the index expects and that are not there.
+    pub fn missing_files(&self) -> impl Iterator<Item = &File> {
+        self.bundle
+            .shards
+            .iter()
+            .filter(|shard| shard.unusable.is_some() && shard.file.size == 0)
+            .map(|shard| &shard.file)
+    }
+
+    /// The bytes that its tables and tensors take.
+    pub fn stored_bytes(&self) -> u64 {
+        let tables = self.tables.iter().map(|table| table.stored_bytes());
+        tables.chain(self.tensors().map(|(tensor, _)| tensor.stored_bytes())).fold(0, u64::saturating_add)
+    }
+
+    /// The table or tensor called `name`. Letter case and a variable's `/.ATTRIBUTES/VARIABLE_VALUE` may differ
+    /// or be left out, as long as only one name fits.
+    pub fn item(&self, name: &str) -> Result<Item<'_>> {
+        let exact = |name: &str| match self.tables.binary_search_by(|table| (*table.name).cmp(name)) {
+            Ok(position) => Some(Item::Table(&self.tables[position])),
+            Err(_) => self
+                .bundle
+                .position(name)
+                .map(|position| Item::Tensor(&self.bundle.tensors[position], self.kinds[position])),
+        };
+        if let Some(item) = exact(name).or_else(|| exact(&format!("{name}/.ATTRIBUTES/VARIABLE_VALUE"))) {
+            return Ok(item);
+        }
+        let tables = self.tables.iter().map(|table| &*table.name);
+        let names: Vec<&str> = tables.chain(self.tensors().map(|(tensor, _)| &*tensor.name)).collect();
+        text::position_of_name(&names, name).and_then(|position| exact(names[position])).ok_or_else(|| {
+            let lower = name.to_lowercase();
+            let near: Vec<&str> =
+                names.iter().copied().filter(|other| other.to_lowercase().contains(&lower)).collect();
+            let hint = match self.bundle.gaps.first() {
+                Some(gap) => format!("It may be lost: {gap}"),
+                None if near.is_empty() => format!("It has {}", text::examples(&names)),
+                None => format!("Did you mean {}?", text::examples(&near)),
+            };
+            error!("{} has no table or tensor {name:?}. {hint}", self.candidate.label)
+        })
+    }
+
+    /// The table called `name`, or the tensor of that name as a table of numbered rows.
+    pub fn table(&self, name: &str) -> Result<Arc<Table>> {
+        Ok(match self.item(name)? {
+            Item::Table(table) => table.clone(),
+            Item::Tensor(tensor, _) => Arc::new(dense::table(tensor)),
+        })
+    }
+}
+
+/// Something with a name in a checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    /// A table.
+    Table(&'a Arc<Table>),
+    /// A tensor, and what it is.
+    Tensor(&'a Tensor, Kind),
+}
+
+fn slice_problem(tensor: &Tensor) -> Option<Problem> {
+    let start = |slice: usize| text::shape(&tensor.slices[slice].tile.start);
+    let (kind, what) = match tensor.flaw()? {
+        Flaw::Overlap(a, b) => {
+            ("overlapping-slices", format!("its slices at {} and {} overlap", start(a), start(b)))
+        }
+        Flaw::Hole(elements) => (
+            "missing-slice",
+            format!(
+                "{} of its {} elements are in no slice",
+                text::count(elements),
+                text::count(tensor.elements())
+            ),
+        ),
+    };
+    let advice = "A restore of this tensor fails. A server may have been left out of the save; use an earlier checkpoint.";
+    Some(Problem::error(kind, format!("{}: {what}", tensor.name), advice).about(&tensor.name))
+}
+
+async fn global_step(reader: &Reader, bundle: &Bundle) -> Option<u64> {
+    let tensor = bundle.tensor("global_step").filter(|tensor| tensor.shape.is_empty())?;
+    reader.read_all(&tensor.cells()).await.ok()?.get(0).to_int()?.try_into().ok()
+}

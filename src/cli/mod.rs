@@ -1,0 +1,79 @@
+//! The command: arguments and printing. Each subcommand has a file, and calls the same jobs as the page.
+
+mod get;
+mod ls;
+mod output;
+mod session;
+mod synth;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use output::Output;
+use session::Session;
+
+use crate::Result;
+
+const EXAMPLES: &str = "\
+Examples:
+  ckptscope ls runs/ctr                      tables and tensors of the newest checkpoint
+  ckptscope ls runs/ctr user_id              one table's partitions
+  ckptscope get runs/ctr user_id 42 -7       what is stored for these ids
+
+PATH is a checkpoint's prefix, any of its files, or a folder (the newest checkpoint there).
+Exit status: 0 fine, 1 an error or difference was found, 2 could not run.";
+
+/// Look inside TensorFlow checkpoints and their embedding tables, at any size.
+#[derive(Parser)]
+#[command(name = "ckptscope", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON, for scripts
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Ls(ls::Args),
+    Get(get::Args),
+    Synth(synth::Args),
+}
+
+/// How a command that ran has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Fine,
+    /// It found an error or a difference.
+    Found,
+}
+
+impl Outcome {
+    fn found_if(found: bool) -> Self {
+        if found { Self::Found } else { Self::Fine }
+    }
+}
+
+async fn run(command: Command, session: &Session, out: &mut Output) -> Result<Outcome> {
+    match command {
+        Command::Ls(args) => ls::run(args, session, out).await,
+        Command::Get(args) => get::run(args, session, out).await,
+        Command::Synth(args) => synth::run(&args, out),
+    }
+}
+
+/// Runs the command with this process's arguments.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let mut out = Output::new(cli.json);
+    let session = Session::new(out.progress());
+    let outcome = futures::executor::block_on(run(cli.command, &session, &mut out));
+    match outcome.and_then(|outcome| out.finish().map(|()| outcome)) {
+        Ok(outcome) => ExitCode::from(u8::from(outcome == Outcome::Found)),
+        Err(reason) => {
+            out.note(format!("error: {reason}"));
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Standard output, notes and the progress bar. Text from files is made printable here, and nowhere else.
+
+use std::cell::OnceCell;
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::job::Progress;
+use crate::problem::Problem;
+use crate::{Result, error, text};
+
+/// Work that ends sooner than this shows no bar.
+const PATIENCE: Duration = Duration::from_millis(300);
+
+pub(super) struct Output {
+    /// Whether the user asked for JSON.
+    pub json: bool,
+    stdout: BufWriter<StdoutLock<'static>>,
+    failed: Option<io::Error>,
+    bar: Rc<OnceCell<ProgressBar>>,
+}
+
+impl Output {
+    pub fn new(json: bool) -> Self {
+        Self {
+            json,
+            stdout: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
+            failed: None,
+            bar: Rc::default(),
+        }
+    }
+
+    /// Progress that draws a bar on a terminal once the work proves long.
+    pub fn progress(&self) -> Rc<Progress> {
+        let (bar, started, terminal) = (self.bar.clone(), Instant::now(), io::stderr().is_terminal());
+        Progress::observed(move |done, total| {
+            if terminal && started.elapsed() > PATIENCE {
+                let style = ProgressStyle::with_template(
+                    "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+                );
+                let bar = bar.get_or_init(|| {
+                    ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+                });
+                bar.set_length(total);
+                bar.set_position(done);
+            }
+        })
+    }
+
+    /// Writes to standard output. After a failure, such as a closed pipe, the rest is dropped.
+    pub fn write(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+        self.bar.get().inspect(|bar| bar.finish_and_clear());
+        if self.failed.is_none() {
+            self.failed = write(&mut self.stdout).err();
+        }
+    }
+
+    /// Whether more output would go nowhere.
+    pub fn is_closed(&self) -> bool {
+        self.failed.is_some()
+    }
+
+    pub fn line(&mut self, line: impl Display) {
+        self.write(|out| writeln!(out, "{}", text::printable(&line.to_string())));
+    }
+
+    pub fn json(&mut self, value: &impl Serialize) {
+        self.write(|out| {
+            serde_json::to_writer(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))
+        });
+    }
+
+    /// Starts a JSON object with the fields of `head`, and last a list called `name` that is printed as it comes.
+    pub fn start_json_list(&mut self, head: &serde_json::Value, name: &str) -> JsonList {
+        let head = head.to_string();
+        self.write(|out| write!(out, "{},\"{name}\":[", &head[..head.len() - 1]));
+        JsonList { separator: "" }
+    }
+
+    /// Prints rows in columns. A heading that starts with `>` is over figures, which align right. Columns that
+    /// are empty throughout are left out.
+    pub fn table(&mut self, headings: &[&str], rows: impl IntoIterator<Item = Vec<String>>) {
+        let mut lines = vec![
+            headings.iter().map(|heading| heading.trim_start_matches('>').to_uppercase()).collect::<Vec<_>>(),
+        ];
+        lines.extend(
+            rows.into_iter().map(|row| row.iter().map(|cell| text::printable(cell).into_owned()).collect()),
+        );
+        let used =
+            (0..headings.len()).filter(|column| lines[1..].iter().any(|line| !line[*column].is_empty()));
+        let widths: Vec<_> = used
+            .map(|column| (column, lines.iter().map(|line| line[column].width()).max().unwrap_or(0)))
+            .collect();
+        for line in lines.iter().filter(|_| !widths.is_empty()) {
+            let pad = |(column, width): &(usize, usize)| {
+                let (cell, gap) = (&line[*column], " ".repeat(width - line[*column].width()));
+                if headings[*column].starts_with('>') {
+                    format!("{gap}{cell}")
+                } else {
+                    format!("{cell}{gap}")
+                }
+            };
+            self.line(widths.iter().map(pad).collect::<Vec<_>>().join("  ").trim_end());
+        }
+    }
+
+    pub fn problems(&mut self, problems: &[Problem]) {
+        for problem in problems {
+            self.line("");
+            self.line(format!("{}: {}", problem.severity.name(), problem.message));
+            if !problem.ids.is_empty() {
+                self.line(format!("  ids: {}", text::examples(&problem.ids)));
+            }
+            self.line(format!("  {}", problem.advice));
+        }
+    }
+
+    /// Tells the user something that is not the result.
+    pub fn note(&self, note: impl Display) {
+        let say = || _ = writeln!(io::stderr(), "{}", text::printable(&note.to_string()));
+        self.bar.get().map_or_else(say, |bar| bar.suspend(say));
+    }
+
+    /// Flushes. A reader that has gone, as `head` does, is no error.
+    pub fn finish(&mut self) -> Result<()> {
+        self.write(|out| out.flush());
+        let failed = self.failed.take().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe);
+        failed.map_or(Ok(()), |cause| Err(error!("standard output: {cause}")))
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        self.bar.get().inspect(|bar| bar.finish_and_clear());
+    }
+}
+
+/// A JSON list that is being printed.
+pub(super) struct JsonList {
+    separator: &'static str,
+}
+
+impl JsonList {
+    pub fn push(&mut self, out: &mut Output, item: &impl Serialize) {
+        let separator = std::mem::replace(&mut self.separator, ",");
+        out.write(|out| {
+            out.write_all(separator.as_bytes()).and_then(|()| Ok(serde_json::to_writer(out, item)?))
+        });
+    }
+
+    pub fn end(&self, out: &mut Output) {
+        out.write(|out| writeln!(out, "]}}"));
+    }
+}
+
+/// A figure for a table cell; empty if there is none.
+pub(super) fn figure(number: Option<impl Into<u64>>) -> String {
+    number.map(|number| text::count(number.into())).unwrap_or_default()
+}

@@ -1,0 +1,114 @@
+//! `ckptscope synth`
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+
+use super::{Outcome, Output};
+use crate::array::DType;
+use crate::bundle::write::Sink;
+use crate::synth::{self, Family, Spec, TableSpec};
+use crate::{Result, error};
+
+/// Write a made-up checkpoint in a real format, for trials and benchmarks
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ckptscope synth demo --sample\n  ckptscope synth big --rows 10000000 --dim 16 --partitions 8\n  ckptscope synth big --rows 10000000 --dim 16 --partitions 8 --churn"
+)]
+pub(super) struct Args {
+    /// The folder to write to. No checkpoint in it is overwritten
+    dir: PathBuf,
+    /// Ids in each table
+    #[arg(long, default_value_t = 100_000)]
+    rows: u64,
+    /// Values in a row
+    #[arg(long, default_value_t = 16)]
+    dim: u64,
+    /// Partitions, each in a shard of its own
+    #[arg(long, default_value_t = 4)]
+    partitions: u32,
+    /// How the tables are stored
+    #[arg(long, value_enum, default_value_t)]
+    family: Family,
+    /// The type of the values
+    #[arg(long, default_value = "float32")]
+    dtype: DType,
+    /// How many tables: `emb`, or `emb_0`, `emb_1`, ...
+    #[arg(long, default_value_t = 1)]
+    tables: u32,
+    /// Leave out Adam's two slots
+    #[arg(long)]
+    no_slots: bool,
+    /// Use string keys (tfra and lookup-table)
+    #[arg(long)]
+    string_keys: bool,
+    /// Move this percentage of the ids into the first partition
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u64).range(..=100))]
+    skew: u64,
+    /// Write step 2000 rather than 1000: 1% of ids removed, 2% added, 10% changed, in another order
+    #[arg(long)]
+    churn: bool,
+    /// Write the page's sample instead: two steps of a small model with planted faults
+    #[arg(long, conflicts_with_all = ["rows", "dim", "partitions", "family", "dtype", "tables", "churn"])]
+    sample: bool,
+}
+
+pub(super) fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
+    let mut folder = NewFiles { dir: args.dir.clone(), created: HashSet::new() };
+    if args.sample {
+        synth::sample()?.0.iter().try_for_each(|(path, bytes)| folder.append(path, bytes))?;
+    } else {
+        let table = |number| TableSpec {
+            family: args.family,
+            dtype: args.dtype,
+            slots: !args.no_slots,
+            string_keys: args.string_keys,
+            skew: args.skew,
+            churned: args.churn,
+            ..TableSpec::new(
+                &if args.tables == 1 { "emb".into() } else { format!("emb_{number}") },
+                args.rows,
+                args.dim,
+                args.partitions,
+            )
+        };
+        let dense = vec![
+            ("dnn/dense/kernel".into(), vec![args.dim.min(1024), 8]),
+            ("dnn/dense/bias".into(), vec![8]),
+        ];
+        let spec = Spec {
+            step: if args.churn { 2000 } else { 1000 },
+            tables: (0..args.tables).map(table).collect(),
+            dense,
+        };
+        // A state file that names anything but the earlier step of this command is someone's training run.
+        let state = args.dir.join("checkpoint");
+        let replaceable = fs::read_to_string(&state)
+            .is_ok_and(|text| args.churn && text == Spec { step: 1000, ..spec.clone() }.state());
+        spec.write(&mut folder)?;
+        if replaceable || !state.exists() {
+            fs::write(&state, spec.state()).map_err(|cause| error!("{}: {cause}", state.display()))?;
+        }
+    }
+    match out.json {
+        true => out.json(&serde_json::json!({ "folder": args.dir, "files": folder.created.len() })),
+        false => out.line(format!("Wrote {}", args.dir.display())),
+    }
+    Ok(Outcome::Fine)
+}
+
+/// A folder in which only new files are written.
+struct NewFiles {
+    dir: PathBuf,
+    created: HashSet<String>,
+}
+
+impl Sink for NewFiles {
+    fn append(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        let (path, new) = (self.dir.join(name), self.created.insert(name.into()));
+        let folder = path.parent().filter(|_| new).map_or(Ok(()), fs::create_dir_all);
+        let file = folder.and_then(|()| fs::OpenOptions::new().append(true).create_new(new).open(&path));
+        file.and_then(|mut file| file.write_all(bytes)).map_err(|cause| error!("{}: {cause}", path.display()))
+    }
+}

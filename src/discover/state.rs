@@ -1,0 +1,47 @@
+//! The text file called `checkpoint`, which names the newest save.
+
+use crate::source::{File, Source};
+
+/// The entry that matters is the first line.
+const HEAD_BYTES: u64 = 16 << 10;
+
+/// The base name of the prefix that a state file calls the newest. Its folder is often another machine's.
+pub(super) async fn newest(source: &dyn Source, file: &File) -> Option<String> {
+    parse(&String::from_utf8_lossy(&source.head(file, HEAD_BYTES).await.ok()?))
+}
+
+fn parse(text: &str) -> Option<String> {
+    let mut fields = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once(':'));
+    let (_, value) = fields.find(|(field, _)| field.trim() == "model_checkpoint_path")?;
+    let path = unescape(value.trim().strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?);
+    path.rsplit(['/', '\\']).next().map(String::from)
+}
+
+/// Undoes the C escapes that paths have: octal bytes, quotes and backslashes.
+fn unescape(text: &str) -> String {
+    let (mut rest, mut bytes) = (text.as_bytes(), Vec::new());
+    loop {
+        let (byte, taken) = match rest {
+            [] => return String::from_utf8_lossy(&bytes).into(),
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
+                ((a & 3) << 6 | (b & 7) << 3 | c & 7, 4)
+            }
+            [b'\\', byte @ (b'\\' | b'"' | b'\''), ..] => (*byte, 2),
+            [byte, ..] => (*byte, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[taken..];
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn foreign_paths_give_their_base_name() {
+        assert_eq!(parse(r#"model_checkpoint_path: "C:\\runs\\model-7""#).unwrap(), "model-7");
+        assert_eq!(parse("model_checkpoint_path: \"/a/\\346\\250\\241-1\"\r\n").unwrap(), "模-1");
+        assert_eq!(parse("all_model_checkpoint_paths: \"a\""), None);
+    }
+}

@@ -1,0 +1,181 @@
+//! Lines of ids, with the titles, headers and further columns that spreadsheets add.
+
+use super::{Parsed, number};
+use crate::{Result, bail, error, text};
+
+/// A line's number from 1, and its text.
+type Line<'a> = (usize, &'a str);
+
+fn lines<'a>(text: &'a str, delimiters: &[u8]) -> Vec<Line<'a>> {
+    let blank =
+        |line: &str| line.bytes().all(|byte| byte.is_ascii_whitespace() || delimiters.contains(&byte));
+    (1..).zip(text.lines()).filter(|(_, line)| !blank(line)).collect()
+}
+
+/// A line's fields, without the empty ones at its end.
+fn fields(line: &str, delimiter: u8) -> Vec<String> {
+    let mut fields: Vec<String> = match line.contains('"') {
+        true => {
+            let mut reader = csv::ReaderBuilder::new()
+                .has_headers(false)
+                .delimiter(delimiter)
+                .buffer_capacity(256)
+                .from_reader(line.as_bytes());
+            reader
+                .records()
+                .flatten()
+                .flat_map(|record| record.iter().map(String::from).collect::<Vec<_>>())
+                .collect()
+        }
+        false => line.split(delimiter as char).map(String::from).collect(),
+    };
+    while fields.last().is_some_and(|field| field.trim().is_empty()) {
+        fields.pop();
+    }
+    fields
+}
+
+fn names_ids(heading: &str) -> bool {
+    let heading = heading.trim().to_lowercase();
+    matches!(heading.rsplit(['_', ' ', '-', '.']).next(), Some("id" | "ids" | "key" | "keys"))
+}
+
+/// The one column of `count` that holds the ids.
+fn choose(header: &[String], count: usize, asked: Option<&str>) -> Result<usize> {
+    let names: Vec<&str> = header.iter().map(|name| name.trim()).collect();
+    if let Some(asked) = asked {
+        let numbered = || {
+            asked.parse::<usize>().ok().filter(|number| (1..=count).contains(number)).map(|number| number - 1)
+        };
+        return text::position_of_name(&names, asked)
+            .or_else(numbered)
+            .ok_or_else(|| error!("there is no column {asked:?} among its {count}"));
+    }
+    let only = |test: &dyn Fn(&str) -> bool| {
+        let mut fitting = (0..names.len()).filter(|column| test(names[*column]));
+        fitting.next().filter(|_| fitting.next().is_none())
+    };
+    // pandas writes its index first, under an empty heading.
+    only(&names_ids).or_else(|| only(&|name| !name.is_empty()).filter(|_| names.len() == count)).ok_or_else(|| {
+        let headings = if names.is_empty() { String::new() } else { format!(" ({})", text::examples(&names)) };
+        error!(
+            "there are {count} columns{headings}, and it is ambiguous which holds the ids. Keep only that one, or in the \
+             command choose with --ids-column NAME, NUMBER or all"
+        )
+    })
+}
+
+pub(super) fn integers(
+    text: &str,
+    delimiters: &[u8],
+    column: Option<&str>,
+    parsed: &mut Parsed,
+) -> Result<()> {
+    let all = lines(text, b"\t;,");
+    let has_id = |line: &str| {
+        number::tokens(line).next().is_some_and(number::is_numeric)
+            || line
+                .split(['\t', ';', ','])
+                .skip(1)
+                .any(|field| number::parse(field.trim().trim_matches('"')).is_ok())
+    };
+    let start =
+        all.iter().position(|(_, line)| has_id(line) || number::tokens(line).next().is_none()).unwrap_or(0);
+    let (head, body) = all.split_at(start);
+    parsed
+        .notes
+        .extend(head.iter().map(|(number, line)| format!("Line {number} is a heading, not an id: {line}")));
+    let several = all.len() > 1;
+    let on_line = |number: usize| {
+        move |reason: crate::Error| {
+            if several { reason.within(format!("line {number}")) } else { reason }
+        }
+    };
+    // Under a header, commas part columns even in pasted text.
+    let delimiters = if head.is_empty() { delimiters } else { b"\t;," };
+    let is_list = column == Some("all")
+        || head.is_empty() && column.is_none() && (body.len() < 2 || text.contains(['[', '(', '{']));
+    let parts_all = |delimiter: &u8| {
+        body.iter().filter(|(_, line)| fields(line, *delimiter).len() > 1).count() * 2 > body.len()
+    };
+    let Some(delimiter) = delimiters.iter().copied().find(parts_all).filter(|_| !is_list) else {
+        if let Some((number, line)) = body
+            .iter()
+            .find(|(_, line)| {
+                body.len() > 1
+                    && [',', ' ', '\u{a0}', '\u{202f}', '\'']
+                        .iter()
+                        .any(|mark| number::is_grouped(line.trim(), *mark))
+            })
+            .filter(|_| !is_list)
+        {
+            bail!(
+                "line {number}: {line} could be one id with thousands separators, or several. Remove the separators, or put the list in brackets"
+            );
+        }
+        for (number, line) in body {
+            parsed.ids.extend(number::list(line).map_err(on_line(*number))?);
+        }
+        return Ok(());
+    };
+    let rows: Vec<Vec<String>> = body.iter().map(|(_, line)| fields(line, delimiter)).collect();
+    let header = head.last().map(|(_, line)| fields(line, delimiter)).unwrap_or_default();
+    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let filled: Vec<usize> = (0..count)
+        .filter(|column| {
+            rows.iter().any(|row| row.get(*column).is_some_and(|field| !field.trim().is_empty()))
+        })
+        .collect();
+    let chosen = match filled[..] {
+        [only] if column.is_none() => only,
+        _ if column.is_none() && !header.is_empty() && header.len() < count => choose(&[], count, None)?,
+        _ => choose(&header, count, column)?,
+    };
+    parsed.notes.push(format!("The ids are taken from column {} of {count}.", chosen + 1));
+    for ((number, _), row) in body.iter().zip(&rows) {
+        let field = row.get(chosen).map_or("", |field| field.trim().trim_matches(['"', '\'']));
+        parsed.ids.push(number::parse(field).map_err(on_line(*number))?);
+    }
+    Ok(())
+}
+
+/// Any text can be a key, so a line is taken as it is unless it is quoted, or a header says that there are columns.
+pub(super) fn strings(
+    text: &str,
+    delimiters: &[u8],
+    column: Option<&str>,
+    notes: &mut Vec<String>,
+) -> Result<Vec<String>> {
+    let listed = |text: &str| serde_json::from_str::<Vec<String>>(text).ok();
+    if let Some(list) = listed(text).or_else(|| listed(&text.replace('\'', "\""))) {
+        return Ok(list);
+    }
+    let all = lines(text, &[]);
+    let first = all.first().map_or("", |(_, line)| line);
+    let headed = |delimiter: &u8| {
+        let header = fields(first, *delimiter);
+        all.len() > 1 && header.len() > 1 && (column.is_some() || header.iter().any(|name| names_ids(name)))
+    };
+    if let Some(delimiter) = delimiters.iter().copied().find(headed) {
+        let header = fields(first, delimiter);
+        let chosen = choose(&header, header.len(), column)?;
+        notes.push(format!("Line {} is a header. The keys are taken from column {}.", all[0].0, chosen + 1));
+        return Ok(all[1..]
+            .iter()
+            .map(|(_, line)| fields(line, delimiter).get(chosen).cloned().unwrap_or_default())
+            .collect());
+    }
+    let unquote = |line: &str| {
+        line.strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+            .map_or(line.into(), |inner| inner.replace("\"\"", "\""))
+    };
+    let header = all.len() > 1 && column.is_some_and(|name| unquote(first).eq_ignore_ascii_case(name));
+    if all.len() > 1 && !header && names_ids(&unquote(first)) {
+        notes.push(format!(
+            "Line {} looks like a header, but any text can be a key, so it is looked up too.",
+            all[0].0
+        ));
+    }
+    Ok(all.iter().skip(header.into()).map(|(_, line)| unquote(line)).collect())
+}

@@ -1,0 +1,198 @@
+//! Many rows at once, column by column, with every column joined to the ids.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::fetch::{self, Cell};
+use super::{Context, join};
+use crate::Result;
+use crate::array::{Array, Keys};
+use crate::table::{ColumnAt, Span, Table};
+
+/// Rows in columns.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    /// Their ids.
+    pub keys: Keys,
+    /// The columns that were asked for.
+    pub columns: Vec<BatchColumn>,
+}
+
+/// One column of a [`Batch`].
+#[derive(Clone, Debug)]
+pub struct BatchColumn {
+    /// Every row's elements; blank where the column lacks the row.
+    pub values: Array,
+    /// Elements per row.
+    pub width: usize,
+    /// Whether the column has each row; `None` if it has them all.
+    pub present: Option<Vec<bool>>,
+}
+
+impl BatchColumn {
+    /// A column with no rows.
+    pub fn empty(table: &Table, at: ColumnAt) -> Self {
+        let column = table.column(at);
+        Self { values: Array::new(column.dtype), width: column.width() as usize, present: None }
+    }
+
+    /// Whether the column has `row`.
+    #[inline]
+    pub fn has(&self, row: usize) -> bool {
+        self.present.as_ref().is_none_or(|present| present[row])
+    }
+
+    /// The numbers of the elements of `rows`.
+    #[inline]
+    pub fn elements(&self, rows: Range<usize>) -> Range<usize> {
+        rows.start * self.width..rows.end * self.width
+    }
+
+    /// Appends `rows` of `other` to the `len` rows that are here.
+    pub fn extend_from(&mut self, len: usize, other: &Self, rows: Range<usize>) {
+        self.values.extend_from(&other.values, other.elements(rows.clone()));
+        if self.present.is_some() || other.present.is_some() {
+            self.present.get_or_insert_with(|| vec![true; len]).extend(rows.map(|row| other.has(row)));
+        }
+    }
+
+    fn from_cells(table: &Table, at: ColumnAt, cells: impl Iterator<Item = Cell>) -> Result<Self> {
+        let (mut column, mut present) = (Self::empty(table, at), Vec::new());
+        for cell in cells {
+            cell.integrity().sound()?;
+            present.push(cell.sound().is_some());
+            match cell.sound() {
+                Some(array) => column.values.extend_from(array, 0..array.len()),
+                None => column.values.push_blank(column.width),
+            }
+        }
+        Ok(Self { present: present.contains(&false).then_some(present), ..column })
+    }
+}
+
+impl Batch {
+    /// A batch of `columns` with no rows.
+    pub fn empty(table: &Table, columns: &[ColumnAt]) -> Self {
+        Self {
+            keys: Keys::default(),
+            columns: columns.iter().map(|at| BatchColumn::empty(table, *at)).collect(),
+        }
+    }
+
+    /// Appends `rows` of `other`, which has the same columns.
+    pub fn extend_from(&mut self, other: &Self, rows: Range<usize>) {
+        for (column, other) in self.columns.iter_mut().zip(&other.columns) {
+            column.extend_from(self.keys.len(), other, rows.clone());
+        }
+        rows.for_each(|row| self.keys.push_from(&other.keys, row));
+    }
+
+    /// Replaces the rows with all stored rows of `span`, live or not, keeping the memory. The batch was made for
+    /// the same `columns`. Checksums go to the ledger: ask [`Table::sound`] when all spans are read.
+    pub async fn load(
+        &mut self,
+        context: &Context,
+        table: &Arc<Table>,
+        span: &Span,
+        columns: &[ColumnAt],
+    ) -> Result<()> {
+        let (reader, run) = (&context.reader, &table.primary().runs[span.run]);
+        self.keys.load(&reader.read(&run.keys, span.rows.clone()).await?);
+        for store in 0..table.stores.len() {
+            let mut wanted =
+                columns.iter().zip(&mut self.columns).filter(|(at, _)| at.store == store).peekable();
+            if wanted.peek().is_none() {
+                continue;
+            }
+            let own = &table.stores[store];
+            let alignment = if store == 0 {
+                Alignment::Same(span.run)
+            } else {
+                align(context, table, store, span, &self.keys).await?
+            };
+            for (at, column) in wanted {
+                match &alignment {
+                    Alignment::Same(run) => {
+                        let (width, rows) = (column.width as u64, span.len() as usize);
+                        column.present = own.runs[*run].cells[at.column].is_none().then(|| vec![false; rows]);
+                        if let Some(cells) = &own.runs[*run].cells[at.column] {
+                            let mut cursor =
+                                reader.cursor(cells, span.rows.start * width..span.rows.end * width).await?;
+                            cursor.next(span.len() * width, &mut column.values).await?;
+                        } else {
+                            column.values.clear();
+                            column.values.push_blank(rows * column.width);
+                        }
+                    }
+                    Alignment::Scattered(positions) => {
+                        *column = BatchColumn::from_cells(
+                            table,
+                            *at,
+                            fetch::column_at(context, table, *at, positions).await.into_iter(),
+                        )?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the rows at `positions`, in that order. Fails if any is known to be damaged.
+    pub async fn gather(
+        context: &Context,
+        table: &Arc<Table>,
+        positions: &[u64],
+        columns: &[ColumnAt],
+    ) -> Result<Self> {
+        let (rows, mut batch) = (fetch::rows_of(context, table, positions, columns).await, Self::default());
+        for row in &rows {
+            row.key.integrity().sound()?;
+            batch.keys.extend(row.id().as_ref());
+        }
+        for (index, at) in columns.iter().enumerate() {
+            batch.columns.push(BatchColumn::from_cells(
+                table,
+                *at,
+                rows.iter().map(|row| row.cells[index].clone()),
+            )?);
+        }
+        Ok(batch)
+    }
+}
+
+/// Where a span's rows are in another store.
+enum Alignment {
+    /// At the same row numbers of this run.
+    Same(usize),
+    /// At these positions.
+    Scattered(Vec<Option<u64>>),
+}
+
+async fn align(
+    context: &Context,
+    table: &Arc<Table>,
+    number: usize,
+    span: &Span,
+    ids: &Keys,
+) -> Result<Alignment> {
+    let (store, mut guesses) = (&table.stores[number], Vec::new());
+    if let Some(twin) = join::twin(table, store, span.run) {
+        let run = &store.runs[twin];
+        let rows = span.rows.start.min(run.rows())..span.rows.end.min(run.rows());
+        let there = Keys::from(&context.reader.read(&run.keys, rows).await?);
+        if there == *ids
+            && store.live_stretches(&Span { run: twin, ..span.clone() })
+                == table.primary().live_stretches(span)
+        {
+            return Ok(Alignment::Same(twin));
+        }
+        guesses.extend(
+            (0..there.len())
+                .map(|row| there.same(row, ids, row).then(|| run.first + span.rows.start + row as u64)),
+        );
+    }
+    guesses.resize(ids.len(), None);
+    Ok(Alignment::Scattered(
+        join::complete(context, table, number, ids, guesses).await.into_iter().collect::<Result<_>>()?,
+    ))
+}

@@ -1,0 +1,224 @@
+//! Questions about all of a store's ids at once: which are replaced, which repeat.
+//!
+//! Each needs a set of ids in memory. When the ids are too many, they are split by hash into shares, and each
+//! task rereads them all and keeps its own share.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Round, plan};
+use crate::array::{KeySet, Keys};
+use crate::table::{Basis, Markers, Run, Span, Store, Table};
+use crate::{Result, bail};
+
+/// The bytes of ids that one task keeps.
+const SHARE_BYTES: u64 = 64 << 20;
+/// How many repeated ids a task lists.
+const MOST_LISTED: usize = 1000;
+
+/// Some runs' ids whose hash is `number` modulo `of`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Share {
+    pub runs: Range<usize>,
+    pub number: u64,
+    pub of: u64,
+    /// About how many ids are kept.
+    pub ids: u64,
+}
+
+impl Share {
+    #[inline]
+    pub fn has(&self, code: i64) -> bool {
+        // Another multiplier than the set's, or each share would crowd into one part of its table.
+        self.of == 1
+            || (((code as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 32) * self.of) >> 32 == self.number
+    }
+
+    pub fn cost(&self, store: &Store) -> u64 {
+        store.runs[self.runs.clone()].iter().map(|run| run.keys.stored_bytes()).fold(0, u64::saturating_add)
+    }
+}
+
+/// Shares that cover a store, or each of its partitions apart. Only the ids of runs that are `kept` take memory.
+pub(crate) fn shares(
+    table: &Table,
+    store: &Store,
+    by_partition: bool,
+    kept: impl Fn(&Run) -> bool,
+) -> Vec<Share> {
+    let groups: Vec<Range<usize>> = match by_partition {
+        true => (0..table.partitions.len()).map(|partition| store.runs_of(partition)).collect(),
+        false => std::iter::once(0..store.runs.len()).collect(),
+    };
+    let split = |runs: Range<usize>| {
+        let kept = store.runs[runs.clone()].iter().filter(|run| kept(run) && run.keys.fault().is_none());
+        let (ids, bytes) =
+            kept.fold((0, 0), |(ids, bytes), run| (ids + run.rows(), bytes + run.rows() * set_bytes(run)));
+        let of = bytes.div_ceil(SHARE_BYTES);
+        (0..of).map(move |number| Share { runs: runs.clone(), number, of, ids: ids / of })
+    };
+    groups.into_iter().flat_map(split).collect()
+}
+
+/// What one of a run's ids takes in a [`KeySet`].
+pub(crate) fn set_bytes(run: &Run) -> u64 {
+    16 + if run.keys.dtype.size().is_none() { 2 * (8 + plan::row_bytes(&run.keys, run.rows())) } else { 0 }
+}
+
+/// The positions in a store that are not live.
+pub(super) async fn hidden(context: &Context, table: &Arc<Table>, number: usize) -> Result<RoaringTreemap> {
+    let store = &table.stores[number];
+    let markers = match &store.markers {
+        Markers::None => Keys::default(),
+        Markers::Known(markers) => markers.clone(),
+        Markers::Repeated => {
+            let repeats = repeats(context, table, number, false).await?;
+            if repeats.ids.len() > 2 {
+                bail!(
+                    "{}: expected at most two marker keys, found {} keys that repeat",
+                    table.name,
+                    repeats.ids.len()
+                );
+            }
+            repeats.ids
+        }
+    };
+    let shares = if store.is_layered() {
+        let lowest = store.runs.iter().map(|run| run.layer).min();
+        let by_partition = table.routing.rule.is_some()
+            && !matches!(table.routing.basis, Basis::Inferred { sampled, fitting, .. } if fitting < sampled);
+        shares(table, store, by_partition, |run| Some(run.layer) > lowest)
+    } else {
+        vec![Share { runs: 0..store.runs.len(), number: 0, of: 1, ids: 0 }]
+    };
+    let round = FindHidden { table: table.clone(), store: number, markers, shares };
+    let hidden = context.run(round).try_fold(RoaringTreemap::new(), async |all, part| Ok(all | part)).await?;
+    store.runs.iter().try_for_each(|run| context.reader.ledger.of(&run.keys).sound())?;
+    Ok(hidden)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FindHidden {
+    table: Arc<Table>,
+    store: usize,
+    markers: Keys,
+    shares: Vec<Share>,
+}
+
+impl Round for FindHidden {
+    type Output = RoaringTreemap;
+
+    fn costs(&self) -> Vec<u64> {
+        self.shares.iter().map(|share| share.cost(&self.table.stores[self.store])).collect()
+    }
+
+    fn most_at_once(&self) -> usize {
+        Context::fitting(SHARE_BYTES)
+    }
+
+    async fn run(&self, task: usize, context: &Context) -> Result<RoaringTreemap> {
+        let (store, share) = (&self.table.stores[self.store], &self.shares[task]);
+        let mut above = KeySet::with_capacity(share.ids as usize);
+        (0..self.markers.len()).for_each(|index| _ = above.insert(&self.markers, index));
+        let mut runs: Vec<usize> = share.runs.clone().collect();
+        runs.sort_by_key(|run| std::cmp::Reverse(store.runs[*run].layer));
+        let lowest = runs.last().map(|run| store.runs[*run].layer);
+        let mut hidden = RoaringTreemap::new();
+        for layer in runs.chunk_by(|a, b| store.runs[*a].layer == store.runs[*b].layer) {
+            // An id that repeats within one layer is a duplicate, not a replacement.
+            let known = above.keys().len();
+            for run in layer {
+                let first = store.runs[*run].first;
+                let visit = |step: Span, keys: &Keys| {
+                    above.find_all(keys, |index, number| {
+                        _ = number < known && hidden.insert(first + step.rows.start + index as u64)
+                    });
+                    if Some(store.runs[*run].layer) > lowest {
+                        (0..keys.len())
+                            .filter(|index| share.has(keys.codes[*index]))
+                            .for_each(|index| _ = above.insert(keys, index));
+                    }
+                };
+                plan::scan_keys(&context.reader, store, &store.span(*run), visit).await?;
+            }
+        }
+        Ok(hidden)
+    }
+}
+
+/// Ids that more than one live row has.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Repeats {
+    /// The rows beyond each id's first.
+    pub surplus: u64,
+    /// The ids, unless there are very many.
+    pub ids: Keys,
+}
+
+/// Finds the ids that repeat in a store, or only within its partitions. Runs that cannot be read are passed over.
+pub(crate) async fn repeats(
+    context: &Context,
+    table: &Arc<Table>,
+    store: usize,
+    by_partition: bool,
+) -> Result<Repeats> {
+    let sound = |run: &Run| context.reader.ledger.of(&run.keys).sound().is_ok();
+    let own = &table.stores[store];
+    let round = FindRepeats {
+        table: table.clone(),
+        store,
+        sound: own.runs.iter().map(sound).collect(),
+        shares: shares(table, own, by_partition, sound),
+    };
+    let (mut all, mut parts) = (Repeats::default(), context.run(round));
+    while let Some(part) = parts.next().await.transpose()? {
+        all.surplus += part.surplus;
+        (0..part.ids.len().min(MOST_LISTED.saturating_sub(all.ids.len())))
+            .for_each(|index| all.ids.push_from(&part.ids, index));
+    }
+    Ok(all)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FindRepeats {
+    table: Arc<Table>,
+    store: usize,
+    sound: Vec<bool>,
+    shares: Vec<Share>,
+}
+
+impl Round for FindRepeats {
+    type Output = Repeats;
+
+    fn costs(&self) -> Vec<u64> {
+        self.shares.iter().map(|share| share.cost(&self.table.stores[self.store])).collect()
+    }
+
+    fn most_at_once(&self) -> usize {
+        Context::fitting(SHARE_BYTES)
+    }
+
+    async fn run(&self, task: usize, context: &Context) -> Result<Repeats> {
+        let (store, share) = (&self.table.stores[self.store], &self.shares[task]);
+        let (mut seen, mut repeated, mut surplus) =
+            (KeySet::with_capacity(share.ids as usize), KeySet::with_capacity(0), 0);
+        for run in share.runs.clone().filter(|run| self.sound[*run]) {
+            let visit = |step: Span, keys: &Keys| {
+                for index in store.live_stretches(&step).into_iter().flatten() {
+                    if share.has(keys.codes[index]) && !seen.insert(keys, index).1 {
+                        surplus += 1;
+                        if repeated.keys().len() < MOST_LISTED {
+                            repeated.insert(keys, index);
+                        }
+                    }
+                }
+            };
+            plan::scan_keys(&context.reader, store, &store.span(run), visit).await?;
+        }
+        Ok(Repeats { surplus, ids: repeated.into() })
+    }
+}

@@ -1,0 +1,233 @@
+//! What is stored for an id, and how it got there.
+//!
+//! [`search`] finds the ids and [`answer`] reads their rows, so that the page can search for thousands and read
+//! only those on screen.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Context;
+use super::fetch::{self, Cell, Place, Row};
+pub use super::locate::Located;
+use super::locate::locate;
+use crate::array::{DType, Id, Keys};
+use crate::table::{Role, Table};
+use crate::{Result, bail, limits};
+
+/// What became of an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// It has a row, and nothing is known to be wrong with that.
+    Found,
+    /// An admission filter has counted it, but not given it a row.
+    Filtered,
+    /// Every place was searched, and it is in none.
+    Absent,
+    /// Something that the answer depends on is damaged or missing.
+    Unknown,
+}
+
+impl Status {
+    /// The name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Found => "found",
+            Self::Filtered => "filtered",
+            Self::Absent => "absent",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// An id, searched for but not yet read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sought {
+    /// The id.
+    pub id: Id,
+    /// Where it is among the rows.
+    pub rows: Located,
+    /// Where it is among the filtered ids, if it has no row.
+    pub filtered: Located,
+    /// Where it has no row, the slots that hold it all the same: each one's store, and its position there.
+    pub strays: Vec<(usize, u64)>,
+}
+
+impl Sought {
+    /// The status so far. Reading the row may yet show it to be damaged.
+    pub fn status(&self) -> Status {
+        match (self.rows.position(), self.filtered.position()) {
+            _ if self.rows.doubt.is_some() || self.filtered.doubt.is_some() => Status::Unknown,
+            (Some(_), _) => Status::Found,
+            (None, Some(_)) => Status::Filtered,
+            (None, None) => Status::Absent,
+        }
+    }
+}
+
+/// Everything about one id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    /// The id.
+    pub id: Id,
+    /// What became of it.
+    pub status: Status,
+    /// Why the status is unknown, or what else explains it.
+    pub reason: Option<String>,
+    /// Its bucket, where the table's rule has any.
+    pub bucket: Option<u64>,
+    /// The partition that should hold it.
+    pub home: Option<usize>,
+    /// Every copy that the search met. The row is the last.
+    pub copies: Vec<Place>,
+    /// Its row. A filtered id's has only the counters, and an absent one's only stray slots.
+    pub row: Option<Row>,
+    /// How often a filtered id was seen.
+    pub count: Option<i64>,
+}
+
+impl Answer {
+    /// How the id got where it is, in words: its bucket and partition, then a line for each copy.
+    pub fn route(&self, modulus_inferred: bool) -> Vec<String> {
+        let inferred = if modulus_inferred { " (modulus inferred)" } else { "" };
+        let home = self.home.map_or("no stored partition".into(), |home| format!("partition {home}"));
+        let rule = self.bucket.map(|bucket| format!("bucket {bucket}{inferred} belongs to {home}"));
+        let copy = |(index, place): (usize, &Place)| {
+            let misplaced =
+                (self.home.is_some() || self.bucket.is_some()) && self.home != Some(place.partition);
+            let remarks = [
+                (index + 1 < self.copies.len(), " (another copy; not shown)"),
+                (misplaced, " (not where it belongs)"),
+            ];
+            remarks
+                .iter()
+                .filter(|(applies, _)| *applies)
+                .fold(format!("stored in {place}"), |line, (_, remark)| line + remark)
+        };
+        rule.into_iter().chain(self.copies.iter().enumerate().map(copy)).collect()
+    }
+}
+
+/// Searches for `ids` and reads their rows.
+pub async fn get(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result<Vec<Answer>> {
+    Ok(answer(context, table, &search(context, table, ids).await?).await)
+}
+
+/// Finds where `ids` are.
+pub async fn search(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result<Vec<Sought>> {
+    limits::check("ids in one lookup", ids.len() as u64, limits::IDS)?;
+    if let Some(id) = ids.iter().find(|id| matches!(id, Id::Text(_)) != (table.key == DType::String)) {
+        bail!("{} has {} ids, and {id} is not one", table.name, table.key);
+    }
+    let located = locate(context, table, 0, &ids.iter().collect()).await;
+    let mut sought: Vec<Sought> = ids
+        .iter()
+        .zip(located)
+        .map(|(id, rows)| Sought { id: id.clone(), rows, filtered: Located::default(), strays: Vec::new() })
+        .collect();
+    if let Some(filtered) = &table.filtered {
+        let mut rowless: Vec<&mut Sought> =
+            sought.iter_mut().filter(|sought| sought.status() == Status::Absent).collect();
+        let keys: Keys = rowless.iter().map(|sought| &sought.id).collect();
+        rowless
+            .iter_mut()
+            .zip(locate(context, filtered, 0, &keys).await)
+            .for_each(|(sought, located)| sought.filtered = located);
+    }
+    for store in
+        (1..table.stores.len()).filter(|store| !table.stores[*store].has_checksums_of(table.primary()))
+    {
+        let mut absent: Vec<&mut Sought> =
+            sought.iter_mut().filter(|sought| sought.status() == Status::Absent).collect();
+        let located = locate(context, table, store, &absent.iter().map(|sought| &sought.id).collect()).await;
+        for (sought, located) in absent.iter_mut().zip(located) {
+            sought.strays.extend(
+                located.position().filter(|_| located.doubt.is_none()).map(|position| (store, position)),
+            );
+        }
+    }
+    Ok(sought)
+}
+
+/// The slots of the ids that have nothing else, as rows.
+async fn stray_rows(context: &Context, table: &Table, sought: &[Sought]) -> Vec<Row> {
+    let strays: Vec<&Sought> = sought.iter().filter(|sought| !sought.strays.is_empty()).collect();
+    let row = |sought: &&Sought| Row {
+        key: Cell::Missing,
+        cells: Vec::new(),
+        place: Place::of(&table.stores[sought.strays[0].0], sought.strays[0].1),
+    };
+    let mut rows: Vec<Row> = strays.iter().map(row).collect();
+    for (at, _) in table.columns() {
+        let position = |sought: &&Sought| {
+            sought.strays.iter().find(|(store, _)| *store == at.store).map(|(_, position)| *position)
+        };
+        let cells =
+            fetch::column_at(context, table, at, &strays.iter().map(position).collect::<Vec<_>>()).await;
+        rows.iter_mut().zip(cells).for_each(|(row, cell)| row.cells.push(cell));
+    }
+    rows
+}
+
+/// Reads the rows of ids that [`search`] has found.
+pub async fn answer(context: &Context, table: &Arc<Table>, sought: &[Sought]) -> Vec<Answer> {
+    let positions: Vec<u64> = sought.iter().filter_map(|sought| sought.rows.position()).collect();
+    let mut rows = fetch::rows(context, table, &positions).await.into_iter();
+    let positions: Vec<u64> = sought.iter().filter_map(|sought| sought.filtered.position()).collect();
+    let filtered = table.filtered.as_ref().unwrap_or(table);
+    let mut counters = fetch::rows(context, filtered, &positions).await.into_iter();
+    let mut strays = stray_rows(context, table, sought).await.into_iter();
+    let answer = |sought: &Sought| {
+        let row = sought.rows.position().and_then(|_| rows.next());
+        let row = row.or_else(|| {
+            sought.filtered.position().and_then(|_| counters.next()).map(|row| widen(row, filtered, table))
+        });
+        let row = row.or_else(|| sought.strays.first().and_then(|_| strays.next()));
+        let damage = row.as_ref().and_then(|row| row.integrity().sound().err());
+        let doubt = sought.rows.doubt.clone().or(sought.filtered.doubt.clone()).or(damage);
+        let status = if doubt.is_some() { Status::Unknown } else { sought.status() };
+        let frequency = table.columns().position(|(_, column)| column.role == Role::Frequency);
+        let count = row
+            .as_ref()
+            .zip(frequency)
+            .and_then(|(row, at)| row.cells[at].sound()?.get(0).to_int()?.try_into().ok());
+        let code = sought.id.code();
+        Answer {
+            id: sought.id.clone(),
+            status,
+            reason: doubt.map(|doubt| doubt.0).or_else(|| explain(table, sought).map(String::from)),
+            bucket: table.routing.rule.filter(|rule| rule.modulus().is_some()).map(|rule| rule.bucket(code)),
+            home: table.home(code),
+            copies: sought.rows.copies.iter().map(|position| Place::of(table.primary(), *position)).collect(),
+            count: count.filter(|_| status == Status::Filtered),
+            row,
+        }
+    };
+    sought.iter().map(answer).collect()
+}
+
+/// A filtered id's counters, under the table's own columns.
+fn widen(row: Row, filtered: &Table, table: &Table) -> Row {
+    let cell = |name: &str| {
+        filtered.columns().position(|(_, column)| column.name == name).map(|at| row.cells[at].clone())
+    };
+    let cells = table.columns().map(|(_, column)| cell(&column.name).unwrap_or(Cell::Missing)).collect();
+    Row { cells, ..row }
+}
+
+fn explain(table: &Table, sought: &Sought) -> Option<&'static str> {
+    Some(match (sought.status(), &sought.id) {
+        _ if sought.rows.marker => "This key marks the table's empty or deleted buckets; it is not a row.",
+        _ if sought.rows.more => "It is stored more often than the copies that are listed.",
+        _ if !sought.strays.is_empty() => "The table has no row for this id, but a slot holds one.",
+        (Status::Filtered, _) => "The admission filter has counted this id, but has not given it a row yet.",
+        (Status::Absent, Id::Int(id @ ..0)) if table.drops_negative_ids && id % 1000 != 0 => {
+            "This writer drops negative ids when it saves (all but multiples of 1000), so the id may have been trained and lost."
+        }
+        (Status::Absent, Id::Text(key)) if key.contains(&b',') => {
+            "This was searched as one key, commas included. Put each key on its own line."
+        }
+        _ => return None,
+    })
+}

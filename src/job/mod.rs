@@ -1,0 +1,27 @@
+//! The questions that users ask, each written once for the page and the command.
+//!
+//! A job is an async function that plans [`Round`]s and merges their results. A round is independent tasks over
+//! byte ranges, which an [`Executor`] runs on threads or in workers. Tasks are cut without regard to how many of
+//! those there are, and merged in order, so an answer never depends on the machine. To cancel a job, drop it.
+
+pub mod batch;
+mod census;
+pub mod fetch;
+mod join;
+mod locate;
+pub mod lookup;
+pub mod open;
+mod plan;
+pub mod prepare;
+mod rounds;
+mod runner;
+mod selection;
+#[cfg(not(target_arch = "wasm32"))]
+mod threads;
+pub mod verify;
+
+pub use rounds::{AnyOutput, AnyRound};
+pub use runner::{Context, Done, Executor, Progress, Round};
+pub use selection::Selection;
+#[cfg(not(target_arch = "wasm32"))]
+pub use threads::Threads;

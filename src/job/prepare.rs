@@ -1,0 +1,100 @@
+//! Learns what opening leaves out: a table's rule, where its strings start, and which of its rows are live.
+//! Each step is skipped when it has been done, so callers may keep the result and ask again.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Round, census};
+use crate::Result;
+use crate::array::Keys;
+use crate::stored::{Cells, Layout, Segment, StringIndex};
+use crate::table::{Basis, Run, Table};
+
+/// The sample is this many runs, spread over the table…
+const SAMPLED_RUNS: usize = 8;
+/// …and this many ids from the start, the middle and the end of each.
+const SAMPLED_IDS: u64 = 32;
+
+/// Readies `table` for lookups. What cannot be read is left for the lookup to report.
+pub async fn for_lookup(context: &Context, mut table: Arc<Table>) -> Arc<Table> {
+    index_strings(context, &mut table).await;
+    if table.routing.basis == Basis::Pending {
+        let routing = table.routing.infer(&table.partitions, &sample(context, &table).await);
+        let table = Arc::make_mut(&mut table);
+        if let Some(filtered) = &mut table.filtered {
+            Arc::make_mut(filtered).routing = routing.clone();
+        }
+        table.routing = routing;
+    }
+    table
+}
+
+/// Readies `table` for jobs that go through its rows: also counts the live ones, where that takes a scan.
+pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>> {
+    let mut table = for_lookup(context, table).await;
+    for store in 0..table.stores.len() {
+        if table.stores[store].hidden.is_none() {
+            let hidden = census::hidden(context, &table, store).await?;
+            Arc::make_mut(&mut table).stores[store].hidden = Some(hidden);
+        }
+    }
+    Ok(table)
+}
+
+/// Some ids' codes, each with the partition that holds it.
+pub(super) async fn sample(context: &Context, table: &Table) -> Vec<(i64, usize)> {
+    let runs: Vec<&Run> =
+        table.primary().runs.iter().filter(|run| run.rows() > 0 && run.keys.fault().is_none()).collect();
+    let count = runs.len().min(SAMPLED_RUNS);
+    let chosen = (0..count).map(|number| runs[number * (runs.len() - 1) / (count - 1).max(1)]);
+    let windows = chosen.flat_map(|run| {
+        let (rows, len) = (run.rows(), if run.rows() > 3 * SAMPLED_IDS { SAMPLED_IDS } else { run.rows() });
+        let mut starts = vec![0, (rows - len) / 2, rows - len];
+        starts.dedup();
+        starts.into_iter().map(move |start| (run, start..start + len))
+    });
+    let read = async |(run, rows): (&Run, _)| {
+        let codes = context.reader.read(&run.keys, rows).await.map(|array| Keys::from(&array).codes);
+        codes.unwrap_or_default().into_iter().map(|code| (code, run.partition)).collect::<Vec<_>>()
+    };
+    join_all(windows.map(read)).await.concat()
+}
+
+async fn index_strings(context: &Context, table: &mut Arc<Table>) {
+    let unindexed = |cells: &Cells| match &cells.layout {
+        Layout::Strings(segment, None) if cells.len > 1 => Some((segment.clone(), cells.len)),
+        _ => None,
+    };
+    let all = table.stores.iter().flat_map(|store| &store.runs).flat_map(Run::all_cells);
+    let strings: Vec<_> = all.filter_map(unindexed).collect();
+    if strings.is_empty() {
+        return;
+    }
+    let built: Vec<_> = context.run(IndexStrings(strings)).collect().await;
+    let runs = Arc::make_mut(table).stores.iter_mut().flat_map(|store| &mut store.runs);
+    let all = runs.flat_map(|run| std::iter::once(&mut run.keys).chain(run.cells.iter_mut().flatten()));
+    for (cells, built) in all.filter(|cells| unindexed(cells).is_some()).zip(built) {
+        if let Layout::Strings(_, index) = &mut cells.layout {
+            *index = built.ok().map(Arc::new);
+        }
+    }
+}
+
+/// String tensors, each with its number of elements.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct IndexStrings(Vec<(Segment, u64)>);
+
+impl Round for IndexStrings {
+    type Output = StringIndex;
+
+    fn costs(&self) -> Vec<u64> {
+        self.0.iter().map(|(_, count)| *count).collect()
+    }
+
+    async fn run(&self, task: usize, context: &Context) -> Result<StringIndex> {
+        StringIndex::build(&context.reader, &self.0[task].0, self.0[task].1).await
+    }
+}

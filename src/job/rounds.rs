@@ -1,0 +1,52 @@
+//! Every kind of round. A worker cannot be sent code, so it is sent one of these.
+
+use serde::{Deserialize, Serialize};
+
+use super::runner::Listed;
+use super::{Context, Round};
+use crate::Result;
+
+macro_rules! rounds {
+    ($($name:ident($round:ty),)*) => {
+        /// A round of any kind.
+        #[derive(Serialize, Deserialize)]
+        pub struct AnyRound(Rounds);
+
+        /// The result of a task of any kind.
+        #[derive(Serialize, Deserialize)]
+        pub struct AnyOutput(Outputs);
+
+        #[derive(Serialize, Deserialize)]
+        enum Rounds { $($name(Box<$round>),)* }
+
+        #[derive(Serialize, Deserialize)]
+        enum Outputs { $($name(Box<<$round as Round>::Output>),)* }
+
+        impl AnyRound {
+            pub(super) async fn run(&self, task: usize, context: &Context) -> Result<AnyOutput> {
+                Ok(AnyOutput(match &self.0 {
+                    $(Rounds::$name(round) => Outputs::$name(Box::new(Box::pin(round.run(task, context)).await?)),)*
+                }))
+            }
+        }
+
+        $(impl Listed for $round {
+            fn erase(self) -> AnyRound {
+                AnyRound(Rounds::$name(Box::new(self)))
+            }
+
+            fn output(any: AnyOutput) -> Option<Self::Output> {
+                if let Outputs::$name(output) = any.0 { Some(*output) } else { None }
+            }
+        })*
+    };
+}
+
+rounds! {
+    ReadGraph(super::open::ReadGraph),
+    IndexStrings(super::prepare::IndexStrings),
+    Verify(super::verify::Verify),
+    FindIds(super::locate::FindIds),
+    FindHidden(super::census::FindHidden),
+    FindRepeats(super::census::FindRepeats),
+}

@@ -1,0 +1,30 @@
+//! Limits on input, set above what real models need. `docs/limits.md` lists them for users.
+
+use crate::{Result, bail, text};
+
+/// Bytes in an index file, and in all of its blocks once decompressed.
+pub const INDEX_BYTES: u64 = 512 << 20;
+/// Entries in an index, slices included.
+pub const INDEX_ENTRIES: u64 = 5_000_000;
+/// Bytes in a tensor's name.
+pub const NAME_BYTES: u64 = 16 << 10;
+/// Dimensions of a tensor. TensorFlow's own limit is 254.
+pub const RANK: u64 = 254;
+/// Slices of one tensor, partitions of one table, and shards of one checkpoint.
+pub const SLICES: u64 = 200_000;
+/// Bytes in something that can only be decoded whole: a graph, a variant tensor, a block of a V1 file.
+pub const WHOLE_BYTES: u64 = 1 << 30;
+/// Bytes in one row of one column.
+pub const ROW_BYTES: u64 = 64 << 20;
+/// Ids in one lookup.
+pub const IDS: u64 = 1_000_000;
+/// Files in an opened folder.
+pub const FILES: u64 = 1_000_000;
+
+/// Refuses `found` of `what` when that is more than `limit`.
+pub fn check(what: &str, found: u64, limit: u64) -> Result<()> {
+    if found > limit {
+        bail!("{} {what} is past ckptscope's limit of {}", text::count(found), text::count(limit));
+    }
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! Skims a `.meta` or `saved_model.pb` file for the few nodes that concern stored state.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use prost::Message;
+use prost::bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::array::{Array, DType};
+use crate::discover::foreign;
+use crate::source::{File, Source};
+use crate::stored::whole;
+use crate::{Result, bail, error, proto};
+
+/// A graph, without the nodes that only compute.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Graph {
+    /// The nodes that save or hold state, from the main graph and from functions.
+    pub nodes: Vec<Node>,
+}
+
+/// One op.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    /// Its name.
+    pub name: String,
+    /// Its kind.
+    pub op: String,
+    /// The device that it was placed on; may be empty.
+    pub device: String,
+    /// Its data inputs.
+    pub inputs: Vec<Input>,
+    /// Its attributes.
+    pub attrs: BTreeMap<String, Attr>,
+}
+
+/// One input of a [`Node`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    /// The name of the node that it comes from.
+    pub node: String,
+    /// Its value, if that node is a constant and the op's meaning depends on it.
+    pub constant: Option<Array>,
+}
+
+/// An attribute's value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Attr {
+    /// A string.
+    Text(String),
+    /// A list of strings.
+    Texts(Vec<String>),
+    /// An integer.
+    Int(i64),
+    /// A float.
+    Float(f32),
+    /// A boolean.
+    Bool(bool),
+    /// A type.
+    Type(DType),
+    /// A list of types.
+    Types(Vec<DType>),
+    /// A shape, with -1 for an unknown size.
+    Shape(Vec<i64>),
+}
+
+impl Node {
+    /// The integer attribute `name`.
+    pub fn int(&self, name: &str) -> Option<i64> {
+        if let Attr::Int(value) = self.attrs.get(name)? { Some(*value) } else { None }
+    }
+
+    /// The float attribute `name`.
+    pub fn float(&self, name: &str) -> Option<f32> {
+        if let Attr::Float(value) = self.attrs.get(name)? { Some(*value) } else { None }
+    }
+
+    /// The string attribute `name`, unless it is empty.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        if let Attr::Text(value) = self.attrs.get(name)? {
+            Some(&**value).filter(|text| !text.is_empty())
+        } else {
+            None
+        }
+    }
+
+    /// The type attribute `name`.
+    pub fn dtype(&self, name: &str) -> Option<DType> {
+        if let Attr::Type(value) = self.attrs.get(name)? { Some(*value) } else { None }
+    }
+
+    /// The shape attribute `name`.
+    pub fn shape(&self, name: &str) -> Option<&[i64]> {
+        if let Attr::Shape(value) = self.attrs.get(name)? { Some(value) } else { None }
+    }
+
+    /// The value of input number `index`, if it is a constant.
+    pub fn constant(&self, index: usize) -> Option<&Array> {
+        self.inputs.get(index)?.constant.as_ref()
+    }
+}
+
+/// Whether an op's constant inputs say something about the checkpoint.
+fn needs_constants(op: &str) -> bool {
+    matches!(op, "SaveV2" | "SaveV3" | "Save" | "SaveSlices") || op.contains("MutableDenseHashTable")
+}
+
+fn concerns_state(op: &str) -> bool {
+    const MARKS: [&str; 6] = ["Table", "KvVar", "BloomFilterInitialize", "TensorsMap", "Queue", "Var"];
+    needs_constants(op)
+        || MARKS.iter().any(|mark| op.contains(mark)) && !op.starts_with("Read") && !op.starts_with("Assign")
+}
+
+impl Graph {
+    /// Reads the graph in `file`.
+    pub async fn read(source: &dyn Source, file: &File) -> Result<Self> {
+        let bytes = source.read(file, 0..file.size).await?;
+        Self::parse(bytes, file.name().ends_with(".pb"))
+            .map_err(|what| error!("{} is no readable graph: {what}", file.name()))
+    }
+
+    /// Parses a SavedModel's graph, or else a `.meta` file.
+    pub fn parse(bytes: Vec<u8>, saved_model: bool) -> Result<Self> {
+        if let Some(what) = foreign::identify("", &bytes) {
+            bail!("it is {what}");
+        }
+        let metas = match saved_model {
+            true => proto::SavedModel::decode(Bytes::from(bytes))?.meta_graphs,
+            false => vec![proto::MetaGraph::decode(Bytes::from(bytes))?],
+        };
+        let mut graph = Self::default();
+        // Further meta graphs are other views of the same variables.
+        let Some(main) = metas.first().and_then(|meta| meta.graph.as_ref()) else {
+            bail!("it holds no graph")
+        };
+        let functions =
+            main.library.iter().flat_map(|library| &library.function).map(|function| &function.node);
+        for scope in std::iter::once(&main.node).chain(functions) {
+            graph.nodes.extend(skim(scope)?);
+        }
+        Ok(graph)
+    }
+
+    /// The nodes whose op `matches`.
+    pub fn ops(&self, matches: impl Fn(&str) -> bool) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(move |node| matches(&node.op))
+    }
+}
+
+/// Decodes the nodes that concern state among those of one graph or function.
+fn skim(encoded: &[Bytes]) -> Result<Vec<Node>> {
+    let (mut nodes, mut constants) = (Vec::new(), Vec::new());
+    for bytes in encoded {
+        let head = proto::NodeHead::decode(bytes.clone())?;
+        match str::from_utf8(&head.op).unwrap_or_default() {
+            "Const" => constants.push((head.name, bytes)),
+            op if concerns_state(op) => nodes.push(convert(proto::Node::decode(bytes.clone())?)),
+            _ => {}
+        }
+    }
+    let inputs = nodes.iter().filter(|node| needs_constants(&node.op)).flat_map(|node| &node.inputs);
+    let wanted: HashSet<&[u8]> = inputs.map(|input| input.node.as_bytes()).collect();
+    let values: HashMap<Bytes, &Bytes> =
+        constants.into_iter().filter(|(name, _)| wanted.contains(&name[..])).collect();
+    for input in nodes.iter_mut().filter(|node| needs_constants(&node.op)).flat_map(|node| &mut node.inputs) {
+        input.constant = values.get(input.node.as_bytes()).and_then(|bytes| constant(bytes));
+    }
+    Ok(nodes)
+}
+
+fn constant(node: &Bytes) -> Option<Array> {
+    /// Far more than any saver lists.
+    const MOST_ELEMENTS: i64 = 1 << 24;
+    let proto::attr::Value::Tensor(tensor) =
+        proto::Node::decode(node.clone()).ok()?.attr.remove("value")?.value?
+    else {
+        return None;
+    };
+    let mut array = whole::elements(&tensor, DType::from_code(tensor.dtype)).ok()?;
+    let len = tensor
+        .shape
+        .iter()
+        .flat_map(|shape| &shape.dim)
+        .try_fold(1i64, |len, dim| len.checked_mul(dim.size))?;
+    // A message may stop early: the last element repeats, and no element at all stands for zeros.
+    if array.is_empty() {
+        array.push_blank(1);
+    }
+    let last = array.slice(array.len() - 1..array.len());
+    let missing = len
+        .checked_sub(array.len() as i64)
+        .filter(|missing| missing.saturating_mul(last.bytes.len() as i64 + 1) < MOST_ELEMENTS)?;
+    (0..missing).for_each(|_| array.extend_from(&last, 0..1));
+    Some(array.slice(0..len.try_into().ok()?))
+}
+
+fn convert(node: proto::Node) -> Node {
+    use proto::attr::Value;
+    let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
+    let attr = |attr: proto::Attr| {
+        Some(match attr.value? {
+            Value::S(bytes) => Attr::Text(text(&bytes)),
+            Value::I(value) => Attr::Int(value),
+            Value::F(value) => Attr::Float(value),
+            Value::B(value) => Attr::Bool(value),
+            Value::Dtype(code) => Attr::Type(DType::from_code(code)),
+            Value::Shape(shape) if !shape.unknown_rank => {
+                Attr::Shape(shape.dim.iter().map(|dim| dim.size).collect())
+            }
+            Value::List(list) if !list.s.is_empty() => Attr::Texts(list.s.iter().map(text).collect()),
+            Value::List(list) if !list.dtype.is_empty() => {
+                Attr::Types(list.dtype.into_iter().map(DType::from_code).collect())
+            }
+            _ => return None,
+        })
+    };
+    // An input is `node`, `node:0` or `node:output:0`; `^node` only orders ops.
+    let data_inputs = node.input.iter().filter(|input| !input.starts_with('^'));
+    let inputs = data_inputs
+        .map(|input| Input { node: input.split(':').next().unwrap_or_default().into(), constant: None });
+    Node {
+        inputs: inputs.collect(),
+        attrs: node.attr.into_iter().filter_map(|(name, value)| Some((name, attr(value)?))).collect(),
+        name: node.name,
+        op: node.op,
+        device: node.device,
+    }
+}

@@ -1,0 +1,96 @@
+//! Findings about a checkpoint.
+
+use serde::{Deserialize, Serialize};
+
+use crate::array::Id;
+
+/// How much a [`Problem`] matters. The worst sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Data is damaged, missing or unusable.
+    Error,
+    /// The data is whole, but a restore would fail or surprise.
+    Warning,
+    /// Worth knowing; not a fault.
+    Info,
+}
+
+impl Severity {
+    /// The name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        }
+    }
+}
+
+/// One finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    /// A fixed name for scripts, such as `missing-shard`.
+    pub kind: String,
+    /// How much it matters.
+    pub severity: Severity,
+    /// What is wrong, and where.
+    pub message: String,
+    /// What it means for a restore, and what to do.
+    pub advice: String,
+    /// The file concerned.
+    pub file: Option<String>,
+    /// The table or tensor concerned.
+    pub name: Option<String>,
+    /// The column concerned.
+    pub column: Option<String>,
+    /// The partition concerned.
+    pub partition: Option<usize>,
+    /// How many rows are concerned.
+    pub count: Option<u64>,
+    /// Ids of some of those rows.
+    pub ids: Vec<Id>,
+}
+
+impl Problem {
+    /// A finding that is not yet tied to a place.
+    pub fn new(severity: Severity, kind: &str, message: impl ToString, advice: &str) -> Self {
+        Self {
+            kind: kind.into(),
+            severity,
+            message: message.to_string(),
+            advice: advice.into(),
+            file: None,
+            name: None,
+            column: None,
+            partition: None,
+            count: None,
+            ids: Vec::new(),
+        }
+    }
+
+    /// A finding of [`Severity::Error`].
+    pub fn error(kind: &str, message: impl ToString, advice: &str) -> Self {
+        Self::new(Severity::Error, kind, message, advice)
+    }
+
+    /// A finding of [`Severity::Warning`].
+    pub fn warning(kind: &str, message: impl ToString, advice: &str) -> Self {
+        Self::new(Severity::Warning, kind, message, advice)
+    }
+
+    /// A finding of [`Severity::Info`].
+    pub fn info(kind: &str, message: impl ToString, advice: &str) -> Self {
+        Self::new(Severity::Info, kind, message, advice)
+    }
+
+    /// Ties the finding to a file.
+    pub fn in_file(self, file: &str) -> Self {
+        Self { file: Some(file.into()), ..self }
+    }
+
+    /// Ties the finding to a table or tensor.
+    pub fn about(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+}

@@ -1,0 +1,172 @@
+//! What has been learnt about checksums.
+//!
+//! Tasks read a segment in pieces and report each piece's CRC. The ledger chains the pieces, so any job that
+//! happens to read a whole segment verifies it, and every later job sees the verdict.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cells, Checksum, Segment, checksum};
+use crate::{Error, Result, error};
+
+/// Whether some data can be trusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Integrity {
+    /// It matches its checksum.
+    Verified,
+    /// Its format has no checksum.
+    NoChecksum,
+    /// It is part of a large segment that has not been read whole.
+    Unchecked,
+    /// It fails its checksum, or some of it is missing.
+    Damaged(Error),
+}
+
+impl Integrity {
+    /// The name in JSON.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::NoChecksum => "no-checksum",
+            Self::Unchecked => "unchecked",
+            Self::Damaged(_) => "damaged",
+        }
+    }
+
+    /// What to call it.
+    pub fn label(&self) -> &'static str {
+        match self {
+            Self::NoChecksum => "stored without a checksum",
+            Self::Unchecked => "not yet checked",
+            _ => self.name(),
+        }
+    }
+
+    /// The worse of the two.
+    pub fn and(self, other: Self) -> Self {
+        match (&self, &other) {
+            (Self::Damaged(_), _) | (_, Self::Verified) | (Self::Unchecked, Self::NoChecksum) => self,
+            _ => other,
+        }
+    }
+
+    /// An error if the data is known to be damaged.
+    pub fn sound(self) -> Result<()> {
+        if let Self::Damaged(reason) = self { Err(reason) } else { Ok(()) }
+    }
+}
+
+/// A segment by its file, offset and length.
+type Place = (Arc<str>, u64, u64);
+
+fn place(segment: &Segment) -> Place {
+    (segment.data.file.path.clone(), segment.offset, segment.len)
+}
+
+/// The checksum of one part of a segment.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Piece {
+    place: Place,
+    range: Range<u64>,
+    crc: Result<u32>,
+}
+
+#[derive(Debug, Default)]
+struct Account {
+    /// The checksum of the segment's first so many bytes. Several jobs may be reading it at once.
+    prefixes: HashMap<u64, u32>,
+    /// The checksum of all of it, or why it makes no sense.
+    whole: Option<Result<u32>>,
+}
+
+/// The checksums seen so far.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    accounts: RefCell<HashMap<Place, Account>>,
+    journal: Option<RefCell<Vec<Piece>>>,
+}
+
+impl Ledger {
+    /// A ledger for one task, which also keeps its pieces for [`Ledger::take_journal`].
+    pub fn for_task() -> Self {
+        Self { accounts: RefCell::default(), journal: Some(RefCell::default()) }
+    }
+
+    /// The pieces recorded, to be passed to the job's ledger.
+    pub fn take_journal(&self) -> Vec<Piece> {
+        self.journal.as_ref().map(RefCell::take).unwrap_or_default()
+    }
+
+    pub(super) fn record(&self, segment: &Segment, range: Range<u64>, crc: u32) {
+        if !range.is_empty() && matches!(segment.checksum, Checksum::Masked(_)) {
+            self.add(Piece { place: place(segment), range, crc: Ok(crc) });
+        }
+    }
+
+    /// Notes that the segment's content makes no sense, and gives the full error.
+    pub(super) fn condemn(&self, segment: &Segment, what: Error) -> Error {
+        self.add(Piece { place: place(segment), range: 0..segment.len, crc: Err(what.clone()) });
+        segment.damaged(what)
+    }
+
+    /// Adds a piece. The pieces of one reading must come in order.
+    pub fn add(&self, piece: Piece) {
+        if let Some(journal) = &self.journal {
+            journal.borrow_mut().push(piece.clone());
+        }
+        let Piece { place, range, crc } = piece;
+        let len = place.2;
+        let mut accounts = self.accounts.borrow_mut();
+        let account = accounts.entry(place).or_default();
+        let crc = match (crc, account.prefixes.get(&range.start)) {
+            (crc, _) if range.start == 0 => crc,
+            (Ok(crc), Some(before)) => Ok(checksum::combine(*before, crc, range.end - range.start)),
+            _ => return,
+        };
+        match crc {
+            Ok(crc) if range.end < len => _ = account.prefixes.insert(range.end, crc),
+            whole => *account = Account { prefixes: HashMap::new(), whole: Some(whole) },
+        }
+    }
+
+    /// What is known of one segment.
+    pub fn of_segment(&self, segment: &Segment) -> Integrity {
+        if let Some(fault) = segment.fault() {
+            return Integrity::Damaged(fault);
+        }
+        let accounts = self.accounts.borrow();
+        let found = accounts.get(&place(segment)).and_then(|account| account.whole.as_ref());
+        match (segment.checksum, found) {
+            (_, Some(Err(what))) => Integrity::Damaged(segment.damaged(what.clone())),
+            (Checksum::None, _) => Integrity::NoChecksum,
+            (Checksum::Masked(expected), Some(Ok(crc))) if checksum::mask(*crc) != expected => {
+                let found = checksum::mask(*crc);
+                Integrity::Damaged(
+                    segment.damaged(error!("expected checksum {expected:08x}, found {found:08x}")),
+                )
+            }
+            (Checksum::Masked(_), None) if segment.len > 0 => Integrity::Unchecked,
+            _ => Integrity::Verified,
+        }
+    }
+
+    /// What is known of the elements in `range` of `cells`.
+    pub fn of_range(&self, cells: &Cells, range: Range<u64>) -> Integrity {
+        let of_leaf = |leaf: &Cells| match (leaf.own_fault(), leaf.segment()) {
+            (Some(fault), _) => Integrity::Damaged(fault),
+            (None, Some(segment)) => self.of_segment(segment),
+            (None, None) if leaf.own_segments().is_empty() => Integrity::Verified,
+            (None, None) => Integrity::NoChecksum,
+        };
+        cells.leaves(range).into_iter().map(of_leaf).fold(Integrity::Verified, Integrity::and)
+    }
+
+    /// What is known of all of `cells`.
+    pub fn of(&self, cells: &Cells) -> Integrity {
+        self.of_range(cells, 0..cells.len)
+    }
+}

@@ -1,0 +1,204 @@
+//! Elements where they lie in files: how they are laid out, read and verified.
+//!
+//! [`Cells`] describes a flat sequence of elements. A [`Reader`] streams it through a [`Cursor`] or gathers
+//! scattered rows of it, and its [`Ledger`] learns from every streamed byte which [`Segment`]s are sound.
+
+pub mod checksum;
+mod cursor;
+mod gather;
+mod ledger;
+mod segment;
+pub mod sstable;
+mod strings;
+mod tiles;
+pub mod whole;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use cursor::Cursor;
+pub use ledger::{Integrity, Ledger, Piece};
+pub use segment::{Checksum, DataFile, Segment};
+use serde::{Deserialize, Serialize};
+pub use strings::StringIndex;
+pub use tiles::Tile;
+
+use crate::Error;
+use crate::array::DType;
+use crate::source::Source;
+
+/// Reads [`Cells`] from a source and keeps account of their checksums.
+#[derive(Clone)]
+pub struct Reader {
+    /// Where the bytes come from.
+    pub source: Arc<dyn Source>,
+    /// What is known of the checksums so far.
+    pub ledger: std::rc::Rc<Ledger>,
+}
+
+impl Reader {
+    /// A reader that has verified nothing yet.
+    pub fn new(source: Arc<dyn Source>) -> Self {
+        Self { source, ledger: Default::default() }
+    }
+}
+
+/// A flat sequence of stored elements.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cells {
+    /// The type that they are read as.
+    pub dtype: DType,
+    /// How many there are.
+    pub len: u64,
+    /// Where and how they lie.
+    pub layout: Layout,
+}
+
+/// Where and how [`Cells`] lie.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Layout {
+    /// Fixed-size elements, back to back.
+    Packed(Segment),
+    /// All lengths, then all contents. The index spares a reader the lengths before the part that it wants.
+    Strings(Segment, Option<Arc<StringIndex>>),
+    /// Messages that can only be decoded together.
+    Whole(Segment, whole::Encoding),
+    /// A tensor of the given shape, put together from slices.
+    Tiles(Vec<u64>, Vec<Tile>),
+    /// Rows reached through pointers.
+    Records(Box<Records>),
+    /// int8 rows that are multiplied by a scale for each dimension.
+    Scaled(Box<Cells>, Vec<f32>),
+    /// Rows of which some are replaced.
+    Patched(Box<Cells>, Box<Patch>),
+    /// The int64 numbers from this one upwards. Nothing is stored.
+    Counting(u64),
+    /// Elements that should exist but cannot be had.
+    Unreadable(Error),
+}
+
+/// Rows that are each one field of a record somewhere in a set of files.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Records {
+    /// For each row, the number of its file.
+    pub file_numbers: Cells,
+    /// For each row, where its record starts.
+    pub offsets: Cells,
+    /// The files, sorted by number.
+    pub files: Arc<[(i64, Segment)]>,
+    /// Where the field starts in a record.
+    pub field_offset: u64,
+    /// The field's size, if it is a signed integer stored in fewer bytes than its type has.
+    pub narrowed_to: Option<usize>,
+    /// Elements per row.
+    pub width: u64,
+}
+
+/// Replacement rows for [`Layout::Patched`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Patch {
+    /// How many rows the patched cells have. Row numbers past these are ignored, as in a restore.
+    pub count: u64,
+    /// Elements per row.
+    pub width: u64,
+    /// Which rows are replaced.
+    pub rows: Cells,
+    /// What replaces them.
+    pub values: Cells,
+}
+
+impl Cells {
+    /// Cells that cannot be read, because of `reason`.
+    pub fn unreadable(dtype: DType, len: u64, reason: Error) -> Self {
+        Self { dtype, len, layout: Layout::Unreadable(reason) }
+    }
+
+    /// The segments that hold any of the cells.
+    pub fn segments(&self) -> Vec<&Segment> {
+        self.leaves(0..self.len).into_iter().flat_map(Cells::own_segments).collect()
+    }
+
+    /// The bytes that the cells take in files.
+    pub fn stored_bytes(&self) -> u64 {
+        match &self.layout {
+            // The files hold other columns too.
+            Layout::Records(_) | Layout::Unreadable(_) => {
+                self.len.saturating_mul(self.dtype.size().unwrap_or(0) as u64)
+            }
+            _ => self.segments().iter().fold(0, |sum, segment| sum.saturating_add(segment.len)),
+        }
+    }
+
+    /// Why some of the cells are known to be unreadable, without reading any.
+    pub fn fault(&self) -> Option<Error> {
+        self.leaves(0..self.len).into_iter().find_map(Cells::own_fault)
+    }
+
+    /// Whether the elements follow from their numbers, with nothing stored.
+    pub fn is_implicit(&self) -> bool {
+        matches!(self.layout, Layout::Counting(_))
+    }
+
+    /// Whether a part can be read without decoding all.
+    pub fn is_seekable(&self) -> bool {
+        !self.leaves(0..self.len).iter().any(|leaf| matches!(leaf.layout, Layout::Whole(..)))
+    }
+
+    /// The cells that own the stored bytes behind the elements in `range`.
+    pub fn leaves(&self, range: Range<u64>) -> Vec<&Cells> {
+        match &self.layout {
+            Layout::Tiles(shape, tiles) => {
+                let parts = tiles.iter().map(|tile| (tile, tile.elements_within(shape, &range)));
+                parts
+                    .filter(|(_, part)| !part.is_empty())
+                    .flat_map(|(tile, part)| tile.cells.leaves(part))
+                    .collect()
+            }
+            Layout::Records(records) => vec![self, &records.file_numbers, &records.offsets],
+            Layout::Scaled(stored, _) => stored.leaves(range),
+            Layout::Patched(base, patch) => {
+                base.leaves(range).into_iter().chain([&patch.rows, &patch.values]).collect()
+            }
+            _ => vec![self],
+        }
+    }
+
+    fn own_segments(&self) -> Vec<&Segment> {
+        match &self.layout {
+            Layout::Packed(segment) | Layout::Strings(segment, _) | Layout::Whole(segment, _) => {
+                vec![segment]
+            }
+            Layout::Records(records) => records.files.iter().map(|(_, segment)| segment).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// A missing file of records concerns only the rows in it, so it is left to the reads of those rows.
+    fn own_fault(&self) -> Option<Error> {
+        match &self.layout {
+            Layout::Unreadable(reason) => Some(reason.clone()),
+            Layout::Records(_) => None,
+            _ => self.own_segments().first()?.fault(),
+        }
+    }
+
+    /// The segment that the cells lie in back to back, if they do.
+    pub fn segment(&self) -> Option<&Segment> {
+        match &self.layout {
+            Layout::Packed(segment) | Layout::Strings(segment, _) | Layout::Whole(segment, _) => {
+                Some(segment)
+            }
+            Layout::Scaled(stored, _) => stored.segment(),
+            _ => None,
+        }
+    }
+
+    /// The position in its file of the element at `index`, where that follows from the index alone.
+    pub fn offset_of(&self, index: u64) -> Option<u64> {
+        match &self.layout {
+            Layout::Packed(segment) => Some(segment.offset + index * self.dtype.size()? as u64),
+            Layout::Scaled(stored, _) => stored.offset_of(index),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Writes a made-up table in each family's layout.
+
+use std::ops::Range;
+
+use super::rows::MODULUS;
+use super::{Family, Fault, TableSpec, int64s, ranges};
+use crate::Result;
+use crate::array::{Array, DType};
+use crate::bundle::write::{Placement, Writer};
+use crate::discover::names::TFRA_FOLDER;
+use crate::table::Rule;
+
+/// Row numbers that are held at once. Partitions are written in groups of about this many.
+const ROWS_PER_PASS: u64 = 1 << 25;
+
+pub(super) fn write(writer: &mut Writer<'_>, table: &TableSpec, step: u64) -> Result<()> {
+    let twice = || {
+        table
+            .faults
+            .iter()
+            .filter_map(|fault| if let Fault::Duplicate(row) = fault { Some(*row) } else { None })
+    };
+    let stored = || table.row_numbers().chain(twice());
+    let mut counts = vec![0; table.parts() as usize];
+    stored().for_each(|row| counts[table.partition(row) as usize] += 1);
+    let (extents, total) = (ranges(&counts), counts.iter().sum());
+    let numbers: Vec<usize> = (0..counts.len()).collect();
+    for group in
+        numbers.chunk_by(|a, b| extents[*a].start / ROWS_PER_PASS == extents[*b].start / ROWS_PER_PASS)
+    {
+        let mut lists: Vec<Vec<u32>> =
+            group.iter().map(|number| Vec::with_capacity(counts[*number] as usize)).collect();
+        for row in stored() {
+            if let Some(list) =
+                (table.partition(row) as usize).checked_sub(group[0]).and_then(|at| lists.get_mut(at))
+            {
+                list.push(row as u32);
+            }
+        }
+        for (number, mut rows) in group.iter().zip(lists) {
+            table.order(&mut rows);
+            Part {
+                table,
+                step,
+                number: *number as u32,
+                rows: &rows,
+                extent: extents[*number].clone(),
+                total,
+            }
+            .write(writer)?;
+        }
+    }
+    Ok(())
+}
+
+struct Part<'a> {
+    table: &'a TableSpec,
+    step: u64,
+    number: u32,
+    rows: &'a [u32],
+    /// Its rows among the table's `total`.
+    extent: Range<u64>,
+    total: u64,
+}
+
+impl Part<'_> {
+    fn chunks<'a>(&'a self, make: impl Fn(&[u32]) -> Array + 'a) -> impl Iterator<Item = Array> + 'a {
+        self.rows.chunks(((1 << 18) / self.table.dim.max(1) as usize).max(1)).map(make)
+    }
+
+    fn keys(&self) -> Box<dyn Iterator<Item = Array> + '_> {
+        match self.table.string_keys {
+            true => Box::new(std::iter::once(self.table.keys(self.rows))),
+            false => Box::new(self.chunks(|rows| self.table.keys(rows))),
+        }
+    }
+
+    fn values(&self, column: usize) -> impl Iterator<Item = Array> {
+        self.chunks(move |rows| self.table.values(column, rows))
+    }
+
+    /// Pairs each column's number with its name among `names`.
+    fn columns(&self, names: [&'static str; 3]) -> impl Iterator<Item = (usize, &'static str)> {
+        names.into_iter().enumerate().take(if self.table.slots { 3 } else { 1 })
+    }
+
+    fn whole(
+        &self,
+        writer: &mut Writer<'_>,
+        name: &str,
+        dtype: DType,
+        shape: &[u64],
+        chunks: impl IntoIterator<Item = Array>,
+    ) -> Result<()> {
+        writer.add(&Placement::whole(name, dtype, shape, self.number), chunks)
+    }
+
+    fn pair(&self, writer: &mut Writer<'_>, stem: &str, column: usize) -> Result<()> {
+        let (rows, key) =
+            (self.rows.len() as u64, if self.table.string_keys { DType::String } else { DType::Int64 });
+        self.whole(writer, &format!("{stem}-keys"), key, &[rows], self.keys())?;
+        self.whole(
+            writer,
+            &format!("{stem}-values"),
+            self.table.dtype,
+            &[rows, self.table.dim],
+            self.values(column),
+        )
+    }
+
+    fn write(&self, writer: &mut Writer<'_>) -> Result<()> {
+        match self.table.family {
+            Family::HashTable => {
+                self.sliced(writer, Some(Rule::usual_range(MODULUS, self.table.parts(), self.number.into())))
+            }
+            Family::Dense => self.sliced(writer, None),
+            Family::EmbeddingVariable => self.embedding_variable(writer),
+            Family::Tfra | Family::TfraSideFiles => self.tfra(writer),
+            Family::LookupTable => self.pair(writer, &self.table.name, 0),
+        }
+    }
+
+    fn sliced(&self, writer: &mut Writer<'_>, buckets: Option<Range<u64>>) -> Result<()> {
+        let mut slice = |ending: &str, dtype, shape: &[u64], chunks: &mut dyn Iterator<Item = Array>| {
+            let name = format!("{}{ending}", self.table.name);
+            let extents = Some(Vec::from([self.extent.clone()]));
+            writer.add(
+                &Placement {
+                    extents,
+                    buckets: buckets.clone(),
+                    ..Placement::whole(&name, dtype, shape, self.number)
+                },
+                chunks,
+            )
+        };
+        if buckets.is_some() {
+            slice("/ids", DType::Int64, &[self.total], &mut self.keys())?;
+        }
+        let names =
+            if buckets.is_some() { ["", "/slots/Adam", "/slots/Adam_1"] } else { ["", "/Adam", "/Adam_1"] };
+        self.columns(names).try_for_each(|(column, name)| {
+            slice(name, self.table.dtype, &[self.total, self.table.dim], &mut self.values(column))
+        })
+    }
+
+    fn embedding_variable(&self, writer: &mut Writer<'_>) -> Result<()> {
+        let (table, rows) = (self.table, [self.rows.len() as u64]);
+        let start =
+            |bucket| self.rows.partition_point(|row| table.id((*row).into()).code() % 1000 < bucket) as i32;
+        let offsets =
+            Array::from_bytes(DType::Int32, (0..=1000).map(start).flat_map(i32::to_le_bytes).collect());
+        for (column, name) in self.columns(["", "/Adam", "/Adam_1"]) {
+            let stem = format!("{}/part_{}{name}", table.name, self.number);
+            self.pair(writer, &stem, column)?;
+            let versions =
+                self.chunks(|rows| int64s(rows.iter().map(|row| table.version((*row).into(), self.step))));
+            self.whole(writer, &format!("{stem}-versions"), DType::Int64, &rows, versions)?;
+            let frequencies =
+                self.chunks(|rows| int64s(rows.iter().map(|row| table.frequency((*row).into()))));
+            self.whole(writer, &format!("{stem}-freqs"), DType::Int64, &rows, frequencies)?;
+            self.whole(
+                writer,
+                &format!("{stem}-partition_offset"),
+                DType::Int32,
+                &[1001],
+                [offsets.clone()],
+            )?;
+        }
+        Ok(())
+    }
+
+    fn tfra(&self, writer: &mut Writer<'_>) -> Result<()> {
+        for (column, name) in self.columns(["", "/Adam/m", "/Adam/v"]) {
+            let variable = format!("{}{name}", self.table.name);
+            let shard =
+                format!("{}_mht_{}of{}", variable.replace('/', "_"), self.number + 1, self.table.parts());
+            let scope = if column == 0 { &variable } else { &name[name.len() - 1..] };
+            if self.table.family == Family::Tfra {
+                self.pair(writer, &format!("{scope}/{shard}"), column)?;
+                continue;
+            }
+            self.whole(
+                writer,
+                &format!("{scope}/{shard}-shard_upsert_restore"),
+                DType::Bool,
+                &[],
+                [Array::from_bytes(DType::Bool, vec![1])],
+            )?;
+            for (ending, chunks) in [("keys", self.keys()), ("values", Box::new(self.values(column)))] {
+                let path = format!("{TFRA_FOLDER}-{}/{shard}_rank0_size1-{ending}", self.step);
+                chunks
+                    .chain([Array::new(DType::UInt8)])
+                    .try_for_each(|chunk| writer.sink.append(&path, &chunk.bytes))?;
+            }
+        }
+        Ok(())
+    }
+}

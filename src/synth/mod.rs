@@ -1,0 +1,110 @@
+//! Writes made-up checkpoints in the real formats, for the sample, tests and benchmarks.
+//!
+//! Every id and value is a function of a row's number, so any size can be written, and checked, without being
+//! held in memory.
+
+mod families;
+mod rows;
+mod sample;
+
+use std::ops::Range;
+
+pub use rows::{Fault, TableSpec, id};
+pub use sample::sample;
+
+use crate::array::{Array, DType};
+use crate::bundle::write::{Placement, Sink, Writer};
+use crate::{Result, bail, limits};
+
+/// The ways in which tables can be written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), derive(clap::ValueEnum))]
+pub enum Family {
+    /// DeepRec's HashTable.
+    #[default]
+    HashTable,
+    /// DeepRec's EmbeddingVariable, with frequencies and versions.
+    EmbeddingVariable,
+    /// TFRA, in the bundle.
+    Tfra,
+    /// TFRA, in side files.
+    TfraSideFiles,
+    /// A stock mutable lookup table, which has no partitions or slots.
+    LookupTable,
+    /// A dense matrix, sliced by row.
+    Dense,
+}
+
+/// A checkpoint to write.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    /// Its training step, which names it.
+    pub step: u64,
+    /// Its tables.
+    pub tables: Vec<TableSpec>,
+    /// Its dense float32 tensors, by name and shape.
+    pub dense: Vec<(String, Vec<u64>)>,
+}
+
+impl Spec {
+    /// The prefix of its files.
+    pub fn prefix(&self) -> String {
+        format!("model.ckpt-{}", self.step)
+    }
+
+    /// Writes the checkpoint, with a shard for each partition. The state file is left to [`Spec::state`].
+    pub fn write(&self, sink: &mut dyn Sink) -> Result<()> {
+        self.write_with(Writer::new(
+            sink,
+            &self.prefix(),
+            self.tables.iter().map(|table| table.partitions).max().unwrap_or(1),
+        ))
+    }
+
+    /// Writes the checkpoint through `writer`, which has a shard for each partition.
+    pub fn write_with(&self, mut writer: Writer<'_>) -> Result<()> {
+        for table in &self.tables {
+            validate(table)?;
+        }
+        writer.add(&Placement::whole("global_step", DType::Int64, &[], 0), [int64s([self.step as i64])])?;
+        for (number, (name, shape)) in (0..).zip(&self.dense) {
+            let values = (0..shape.iter().product()).map(|index: u64| {
+                rows::noise(number << 40 | index) * 0.2
+                    + rows::noise(self.step << 44 | number << 32 | index) * 0.004
+            });
+            let array = Array::from_bytes(DType::Float32, values.flat_map(f32::to_le_bytes).collect());
+            writer.add(&Placement::whole(name, DType::Float32, shape, 0), [array])?;
+        }
+        for table in &self.tables {
+            families::write(&mut writer, table, self.step)?;
+        }
+        writer.finish()
+    }
+
+    /// The content of a file `checkpoint` that names this one as the newest.
+    pub fn state(&self) -> String {
+        format!("model_checkpoint_path: \"{0}\"\nall_model_checkpoint_paths: \"{0}\"\n", self.prefix())
+    }
+}
+
+fn validate(table: &TableSpec) -> Result<()> {
+    limits::check("rows", table.rows, 4_000_000_000)?;
+    limits::check("bytes in a row", table.dim.saturating_mul(4), limits::ROW_BYTES)?;
+    if !(1..=65536).contains(&table.partitions) {
+        bail!("expected 1 to 65536 partitions, found {}", table.partitions);
+    } else if !matches!(table.dtype, DType::Float32 | DType::Float16 | DType::BFloat16 | DType::Float64) {
+        bail!("expected values of float32, float16, bfloat16 or float64, found {}", table.dtype);
+    } else if table.string_keys && !matches!(table.family, Family::Tfra | Family::LookupTable) {
+        bail!("only the families tfra and lookup-table have string keys");
+    }
+    Ok(())
+}
+
+fn int64s(values: impl IntoIterator<Item = i64>) -> Array {
+    Array::from_bytes(DType::Int64, values.into_iter().flat_map(i64::to_le_bytes).collect())
+}
+
+/// Consecutive ranges of the given lengths.
+fn ranges(lengths: &[u64]) -> Vec<Range<u64>> {
+    lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end)).collect()
+}

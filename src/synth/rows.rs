@@ -1,0 +1,216 @@
+//! The ids and values of a made-up table.
+
+use half::{bf16, f16};
+
+use super::{Family, int64s};
+use crate::array::{Array, DType, Id};
+use crate::table::{Rule, ShardHash};
+
+pub(super) const MODULUS: u64 = 65536;
+
+/// A table to write.
+#[derive(Clone, Debug)]
+pub struct TableSpec {
+    /// Its name.
+    pub name: String,
+    /// How it is stored.
+    pub family: Family,
+    /// How many ids it has before any churn.
+    pub rows: u64,
+    /// The width of a row.
+    pub dim: u64,
+    /// How many partitions it has.
+    pub partitions: u32,
+    /// The type of its values.
+    pub dtype: DType,
+    /// Whether it has Adam's two slots.
+    pub slots: bool,
+    /// Whether its keys are strings.
+    pub string_keys: bool,
+    /// The percentage of ids that are moved into the first partition.
+    pub skew: u64,
+    /// Whether this is a later step: 1% of ids removed, 2% added, 10% changed, in another order.
+    pub churned: bool,
+    /// What is wrong with it.
+    pub faults: Vec<Fault>,
+}
+
+/// Something to get wrong.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// In this row, of this column (0 is the values), the first element is this.
+    Value(u64, usize, f32),
+    /// This row is stored twice.
+    Duplicate(u64),
+    /// This row is stored in the next partition.
+    Misplaced(u64),
+    /// This dimension of the values is zero in every row.
+    DeadDimension(u64),
+}
+
+/// SplitMix64's finaliser: a bijection, so distinct rows get distinct ids.
+fn mix(number: u64) -> u64 {
+    let mixed = number.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mixed = (mixed ^ mixed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ mixed >> 31
+}
+
+/// The id of row number `row` of a hash table with no skew.
+pub fn id(row: u64) -> i64 {
+    mix(row) as i64
+}
+
+/// Bell-shaped noise between -1 and 1.
+pub(super) fn noise(seed: u64) -> f32 {
+    let bits = mix(seed);
+    let sum = (bits & 0x1f_ffff) + (bits >> 21 & 0x1f_ffff) + (bits >> 42 & 0x1f_ffff);
+    sum as f32 / (3 << 20) as f32 - 1.0
+}
+
+impl TableSpec {
+    /// A sound hash table of float32 rows with Adam's slots.
+    pub fn new(name: &str, rows: u64, dim: u64, partitions: u32) -> Self {
+        let (family, dtype, faults) = (Family::HashTable, DType::Float32, Vec::new());
+        Self {
+            name: name.into(),
+            family,
+            rows,
+            dim,
+            partitions,
+            dtype,
+            slots: true,
+            string_keys: false,
+            skew: 0,
+            churned: false,
+            faults,
+        }
+    }
+
+    /// The numbers of the rows that exist.
+    pub fn row_numbers(&self) -> impl Iterator<Item = u64> + use<> {
+        let churned = self.churned && self.family != Family::Dense;
+        let (rows, added) = (self.rows, if churned { self.rows / 50 } else { 0 });
+        (0..rows + added).filter(move |row| !(churned && *row < rows && row % 100 == 7))
+    }
+
+    /// Whether churn changes a row.
+    pub fn is_changed(&self, row: u64) -> bool {
+        self.churned && row % 10 == 3
+    }
+
+    /// The id of a row.
+    pub fn id(&self, row: u64) -> Id {
+        match self.family {
+            Family::Dense => Id::Int(row as i64),
+            _ if self.string_keys => Id::Text(format!("item_{:x}", mix(row)).into()),
+            _ => Id::Int(self.int_id(row)),
+        }
+    }
+
+    fn int_id(&self, row: u64) -> i64 {
+        let hashed = mix(row ^ 1 << 62) % 100 < self.skew;
+        match self.family {
+            // Multiples of 2^16 * 1000 fall in bucket 0 of either DeepRec family.
+            _ if hashed => (row as i64 + 1) * (MODULUS as i64 * 1000),
+            Family::EmbeddingVariable => id(row) & i64::MAX,
+            _ => id(row),
+        }
+    }
+
+    pub(super) fn parts(&self) -> u64 {
+        if self.family == Family::LookupTable { 1 } else { self.partitions.into() }
+    }
+
+    /// The partition that holds a row.
+    pub(super) fn partition(&self, row: u64) -> u64 {
+        let parts = self.parts();
+        let share = |number: u64, total: u64| {
+            let (short, extra) = (total / parts, total % parts);
+            if number < extra * (short + 1) { number / (short + 1) } else { (number - extra) / short }
+        };
+        let hash = if self.string_keys { ShardHash::Fingerprint } else { ShardHash::Masked };
+        let home = match self.family {
+            Family::Dense => share(row, self.rows),
+            Family::HashTable => share(self.int_id(row) as u64 % MODULUS, MODULUS),
+            Family::EmbeddingVariable => self.int_id(row) as u64 % 1000 % parts,
+            _ => Rule::Shards { hash, shards: parts, ranks: 1 }.bucket(self.id(row).code()),
+        };
+        if self.faults.contains(&Fault::Misplaced(row)) { (home + 1) % parts } else { home }
+    }
+
+    /// Puts a partition's rows in stored order.
+    pub(super) fn order(&self, rows: &mut [u32]) {
+        if self.churned && self.family != Family::Dense {
+            (1..rows.len())
+                .for_each(|index| rows.swap(index, (mix(index as u64) % (index as u64 + 1)) as usize));
+        }
+        if self.family == Family::EmbeddingVariable {
+            rows.sort_by_cached_key(|row| (self.int_id((*row).into()) % 1000) as u16);
+        }
+    }
+
+    pub(super) fn keys(&self, rows: &[u32]) -> Array {
+        if !self.string_keys {
+            return int64s(rows.iter().map(|row| self.int_id((*row).into())));
+        }
+        let mut keys = Array::new(DType::String);
+        rows.iter().for_each(|row| keys.push(self.id((*row).into()).to_string().as_bytes()));
+        keys
+    }
+
+    /// How often a row's id was seen: a few are hot, most are rare.
+    pub fn frequency(&self, row: u64) -> i64 {
+        (50_000 / (1 + mix(row ^ 1 << 61) % 50_000)) as i64 + i64::from(self.is_changed(row))
+    }
+
+    /// The step of a row's last update.
+    pub fn version(&self, row: u64, step: u64) -> i64 {
+        let first_step = if self.churned { step / 2 } else { step };
+        (if self.is_changed(row) || row >= self.rows {
+            step
+        } else {
+            first_step - mix(row ^ 1 << 60) % (first_step + 1) / self.frequency(row) as u64
+        }) as i64
+    }
+
+    /// Rows of one column: 0 is the values, 1 and 2 are Adam's slots.
+    pub fn values(&self, column: usize, rows: &[u32]) -> Array {
+        let mut values = Vec::with_capacity(rows.len() * self.dim as usize);
+        for row in rows.iter().map(|row| u64::from(*row)) {
+            let (start, seed) = (values.len(), mix(row ^ (column as u64 + 1) << 56));
+            // Rows share one of a few directions, so that they have neighbours.
+            let (topic, spread) = (mix(seed % 64), 0.2 + 0.12 * noise(!seed));
+            let moved = if self.is_changed(row) { 0.03 + 0.025 * noise(seed ^ 7) } else { 0.0 };
+            values.extend((0..self.dim).map(|dim| {
+                let own = noise(seed.wrapping_add(dim));
+                let shifted = if moved > 0.0 {
+                    own + moved * (4.0 * noise(!seed ^ dim)).clamp(-4.0, 4.0) + 0.02
+                } else {
+                    own
+                };
+                match column {
+                    0 => spread * (shifted + noise(topic ^ dim)),
+                    1 => 0.01 * shifted,
+                    _ => 0.001 * shifted * shifted + 0.0001,
+                }
+            }));
+            for fault in self.faults.iter().filter(|_| self.dim > 0) {
+                match *fault {
+                    Fault::Value(at, own, value) if (at, own) == (row, column) => values[start] = value,
+                    Fault::DeadDimension(dim) if column == 0 => {
+                        values[start + (dim % self.dim) as usize] = 0.0
+                    }
+                    _ => {}
+                }
+            }
+        }
+        let bytes = match self.dtype {
+            DType::Float16 => values.iter().flat_map(|value| f16::from_f32(*value).to_le_bytes()).collect(),
+            DType::BFloat16 => values.iter().flat_map(|value| bf16::from_f32(*value).to_le_bytes()).collect(),
+            DType::Float64 => values.iter().flat_map(|value| f64::from(*value).to_le_bytes()).collect(),
+            _ => values.iter().flat_map(|value| value.to_le_bytes()).collect(),
+        };
+        Array::from_bytes(self.dtype, bytes)
+    }
+}

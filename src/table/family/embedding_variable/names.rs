@@ -1,0 +1,108 @@
+//! What a stem says of its table: `V[/part_N][/blockK][/slot][/int8_data]`.
+
+use std::collections::HashSet;
+
+use crate::discover::names::digits;
+use crate::limits;
+
+/// The last segments that offline quantisation adds to a stem.
+const QUANTISED: [&str; 3] = ["/int8_data", "/bf16_data", "/fp16_data"];
+
+/// Which column of its table a stem is. The embedding sorts first.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Member {
+    pub slot: Option<String>,
+    pub block: u32,
+}
+
+impl Member {
+    pub fn label(&self) -> String {
+        match (self.block, &self.slot) {
+            (0, Some(slot)) => slot.clone(),
+            (block, Some(slot)) => format!("block{block}/{slot}"),
+            (block, None) => format!("block{block}"),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Place {
+    pub table: String,
+    pub part: Option<usize>,
+    pub member: Member,
+}
+
+/// Where `stem` belongs, given all the `stems` of the checkpoint.
+pub(super) fn place(stem: &str, stems: &HashSet<&str>) -> Place {
+    let exists = |stem: &str| {
+        stems.contains(stem) || QUANTISED.iter().any(|end| stems.contains(&*format!("{stem}{end}")))
+    };
+    let stem = QUANTISED.iter().find_map(|end| stem.strip_suffix(end)).unwrap_or(stem);
+    let numbered = |stem: &str| number_after(stem, "/part_").or(number_after(stem, "/block")).is_some();
+    // A part's slots stay slots when the part itself is missing.
+    let slot = stem.rsplit_once('/').filter(|(owner, _)| {
+        !numbered(stem) && (exists(owner) || numbered(owner) && has_sibling(owner, &exists))
+    });
+    let (owner, slot) = match slot {
+        Some((owner, slot)) => (owner.to_owned(), Some(slot.to_owned())),
+        None => {
+            deepray_slot(stem, &exists).map_or((stem.to_owned(), None), |(owner, slot)| (owner, Some(slot)))
+        }
+    };
+    let blocks = number_after(&owner, "/block").filter(|(variable, _)| exists(&format!("{variable}/block0")));
+    let (owner, block) = blocks.unwrap_or((&owner, 0));
+    let (table, part) =
+        number_after(owner, "/part_").map_or((owner, None), |(table, part)| (table, Some(part as usize)));
+    Place { table: table.into(), part, member: Member { slot, block } }
+}
+
+fn has_sibling(part: &str, exists: &dyn Fn(&str) -> bool) -> bool {
+    number_after(part, "/part_")
+        .is_some_and(|(table, number)| (0..=number + 1).any(|other| exists(&format!("{table}/part_{other}"))))
+}
+
+/// Splits off a last segment of `word` and a number.
+fn number_after<'a>(stem: &'a str, word: &str) -> Option<(&'a str, u32)> {
+    let (rest, number) = stem.rsplit_once(word)?;
+    Some((rest, digits(number).filter(|number| u64::from(*number) < limits::SLICES)?))
+}
+
+/// deepray names the slots of `T:0` as `<optimizer>/T/<slot>:0`.
+fn deepray_slot(stem: &str, exists: &dyn Fn(&str) -> bool) -> Option<(String, String)> {
+    let (mut rest, slot) = stem.strip_suffix(":0")?.rsplit_once('/')?;
+    loop {
+        rest = rest.split_once('/')?.1;
+        let owner = format!("{rest}:0");
+        if exists(&owner) {
+            return Some((owner, slot.into()));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stems_find_their_table() {
+        let stems = HashSet::from([
+            "v/part_10",
+            "v/part_10/Adam_1",
+            "depart_1",
+            "d/block0",
+            "d/block1",
+            "d/block1/Ftrl",
+            "q/part_0/int8_data",
+        ]);
+        let place = |stem| {
+            let Place { table, part, member } = place(stem, &stems);
+            format!("{table} {part:?} {}", member.label())
+        };
+        assert_eq!(place("v/part_10/Adam_1"), "v Some(10) Adam_1");
+        assert_eq!(place("v/part_3/Adam_1"), "v/part_3/Adam_1 None block0");
+        assert_eq!(place("v/part_9/Adam_1"), "v Some(9) Adam_1");
+        assert_eq!(place("depart_1"), "depart_1 None block0");
+        assert_eq!(place("d/block1/Ftrl"), "d None block1/Ftrl");
+        assert_eq!(place("q/part_0/int8_data"), "q Some(0) block0");
+    }
+}

@@ -1,0 +1,233 @@
+//! The one model of an embedding table. Each file in [`family`] recognises one way of storing tables and builds
+//! a [`Table`]; jobs and views never ask which.
+
+pub mod family;
+mod infer;
+mod routing;
+mod store;
+mod summary;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use routing::{Basis, Router, Routing, Rule, Search, ShardHash};
+use serde::{Deserialize, Serialize};
+pub use store::{Markers, Run, Span, Store};
+pub use summary::{PartitionSummary, SegmentSummary, Stretch, Summary};
+
+use crate::array::DType;
+use crate::{Error, Result, error, text};
+
+/// The name of the embedding's column.
+pub const VALUES: &str = "values";
+
+/// Rows by id, spread over partitions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    /// Its name.
+    pub name: String,
+    /// What to call this kind of table. For display only.
+    pub family: String,
+    /// The type of its ids.
+    pub key: DType,
+    /// Its partitions.
+    pub partitions: Vec<Partition>,
+    /// Which partition should hold an id.
+    pub routing: Routing,
+    /// Its data. The first store's ids are the table's rows; the others have ids of their own and are joined to
+    /// it by id.
+    pub stores: Vec<Store>,
+    /// The ids that an admission filter has counted but not admitted.
+    pub filtered: Option<Arc<Table>>,
+    /// Parts that should exist and do not. While there are any, no id can be called absent.
+    pub gaps: Vec<Gap>,
+    /// Whether its writer drops negative ids when it saves.
+    pub drops_negative_ids: bool,
+    /// Whether its types are a guess, which the user may correct.
+    pub types_guessed: bool,
+    /// What a user should know of it.
+    pub notes: Vec<String>,
+    /// What its graph states, as names and values.
+    pub settings: Vec<(String, String)>,
+}
+
+/// A share of a table's ids.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Partition {
+    /// What the checkpoint calls it, if anything.
+    pub label: Option<String>,
+    /// The buckets that it owns, where partitions own ranges.
+    pub buckets: Option<Range<u64>>,
+    /// The server that wrote it.
+    pub server: Option<String>,
+}
+
+/// A missing part of a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The store that is incomplete.
+    pub store: usize,
+    /// The partition that is incomplete, if that is known.
+    pub partition: Option<usize>,
+    /// What is missing.
+    pub reason: Error,
+}
+
+/// Something that is stored for each id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Column {
+    /// Its name: [`VALUES`], or a slot's or counter's.
+    pub name: String,
+    /// The type of its elements.
+    pub dtype: DType,
+    /// The shape of one row.
+    pub shape: Vec<u64>,
+    /// What it means.
+    pub role: Role,
+}
+
+/// What a column means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// The embedding, or a block of it.
+    Values,
+    /// Optimizer state.
+    Slot,
+    /// How often the id was seen.
+    Frequency,
+    /// The step of the id's last update; negative if it has had none.
+    Version,
+    /// The Unix time of the id's last update.
+    Timestamp,
+}
+
+impl Column {
+    /// A column.
+    pub fn new(name: &str, role: Role, dtype: DType, shape: &[u64]) -> Self {
+        Self { name: name.into(), dtype, shape: shape.to_vec(), role }
+    }
+
+    /// Elements per row.
+    pub fn width(&self) -> u64 {
+        self.shape.iter().product()
+    }
+
+    /// Bytes per row once decoded. Strings are reckoned at a typical length.
+    pub fn row_bytes(&self) -> u64 {
+        self.width() * self.dtype.size().unwrap_or(32) as u64
+    }
+}
+
+/// Where a column is among a table's stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ColumnAt {
+    /// The store.
+    pub store: usize,
+    /// The column within it.
+    pub column: usize,
+}
+
+impl Table {
+    /// A table with nothing more to say of itself. Columns with the same name are renamed apart.
+    pub fn new(
+        name: &str,
+        family: &str,
+        key: DType,
+        partitions: Vec<Partition>,
+        routing: Routing,
+        mut stores: Vec<Store>,
+    ) -> Self {
+        let mut taken = std::collections::HashSet::from(["id".to_owned()]);
+        for column in stores.iter_mut().flat_map(|store| &mut store.columns) {
+            while !taken.insert(column.name.clone()) {
+                column.name.insert_str(0, "slots/");
+            }
+        }
+        Self {
+            name: name.into(),
+            family: family.into(),
+            key,
+            partitions,
+            routing,
+            stores,
+            filtered: None,
+            gaps: Vec::new(),
+            drops_negative_ids: false,
+            types_guessed: false,
+            notes: Vec::new(),
+            settings: Vec::new(),
+        }
+    }
+
+    /// The store whose ids are the table's rows.
+    pub fn primary(&self) -> &Store {
+        &self.stores[0]
+    }
+
+    /// All columns, in order.
+    pub fn columns(&self) -> impl Iterator<Item = (ColumnAt, &Column)> {
+        self.stores.iter().enumerate().flat_map(|(store, own)| {
+            own.columns.iter().enumerate().map(move |(column, about)| (ColumnAt { store, column }, about))
+        })
+    }
+
+    /// The column at `at`.
+    pub fn column(&self, at: ColumnAt) -> &Column {
+        &self.stores[at.store].columns[at.column]
+    }
+
+    /// The column called `name`.
+    pub fn column_named(&self, name: &str) -> Result<ColumnAt> {
+        let names: Vec<&str> = self.columns().map(|(_, column)| &*column.name).collect();
+        let found = text::position_of_name(&names, name).and_then(|position| self.columns().nth(position));
+        let (at, _) = found
+            .ok_or_else(|| error!("{} has no column {name:?}. It has {}", self.name, text::join(&names)))?;
+        Ok(at)
+    }
+
+    /// The columns called `names`, or all of them if there are no names.
+    pub fn columns_named(&self, names: &[String]) -> Result<Vec<ColumnAt>> {
+        if names.is_empty() {
+            return Ok(self.columns().map(|(at, _)| at).collect());
+        }
+        let mut chosen = Vec::new();
+        for name in names {
+            let at = self.column_named(name)?;
+            if !chosen.contains(&at) {
+                chosen.push(at);
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// The first column that has one of `roles`.
+    pub fn column_for(&self, roles: &[Role]) -> Option<ColumnAt> {
+        self.columns().find(|(_, column)| roles.contains(&column.role)).map(|(at, _)| at)
+    }
+
+    /// The bytes that it takes in files.
+    pub fn stored_bytes(&self) -> u64 {
+        let own = self.stores.iter().flat_map(|store| &store.runs).map(Run::stored_bytes);
+        own.chain(self.filtered.iter().map(|filtered| filtered.stored_bytes())).fold(0, u64::saturating_add)
+    }
+
+    /// An error if any of the ids or `columns` is missing or known to be damaged. Jobs whose answer needs every
+    /// row ask this before they read, and again after.
+    pub fn sound(&self, ledger: &crate::stored::Ledger, columns: &[ColumnAt]) -> Result<()> {
+        if let Some(gap) =
+            self.gaps.iter().find(|gap| gap.store == 0 || columns.iter().any(|at| at.store == gap.store))
+        {
+            return Err(gap.reason.clone().within(format!("{} is incomplete", self.name)));
+        }
+        for (number, store) in self.stores.iter().enumerate() {
+            let own: Vec<usize> =
+                columns.iter().filter(|at| at.store == number).map(|at| at.column).collect();
+            for run in store.runs.iter().filter(|_| number == 0 || !own.is_empty()) {
+                let cells = own.iter().filter_map(|column| run.cells[*column].as_ref());
+                std::iter::once(&run.keys).chain(cells).try_for_each(|cells| ledger.of(cells).sound())?;
+            }
+        }
+        Ok(())
+    }
+}

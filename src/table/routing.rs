@@ -1,0 +1,262 @@
+//! Which partition should hold an id.
+
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Partition, Table};
+use crate::text;
+
+/// How many low bits of a coalesced child's id are its own.
+pub(super) const CHILD_SHIFT: u32 = 52;
+
+/// A function from an id's code to a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    /// Partitions own ranges of the unsigned remainder.
+    Ranges {
+        /// The number of buckets.
+        modulus: u64,
+        /// The index that training put in the top bits of a coalesced child's ids; else 0.
+        child: u64,
+    },
+    /// Buckets of the floored remainder are dealt to the parts in turn.
+    Dealt {
+        /// The number of buckets.
+        modulus: u64,
+        /// The number of parts.
+        parts: u64,
+    },
+    /// A hash picks the process, and again the shard within it.
+    Shards {
+        /// The hash.
+        hash: ShardHash,
+        /// Shards per process.
+        shards: u64,
+        /// Processes.
+        ranks: u64,
+    },
+    /// Ids are row numbers, and partitions own ranges of them.
+    RowNumbers,
+}
+
+/// How an id becomes a number below a count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ShardHash {
+    /// The remainder of its low 31 bits.
+    Masked,
+    /// Its floored remainder.
+    Floored,
+    /// The unsigned remainder of a string's fingerprint.
+    Fingerprint,
+}
+
+impl ShardHash {
+    #[inline]
+    fn pick(self, code: i64, count: u64) -> u64 {
+        match self {
+            Self::Masked => (code as u64 & 0x7fff_ffff) % count,
+            Self::Floored => code.rem_euclid(count as i64) as u64,
+            Self::Fingerprint => code as u64 % count,
+        }
+    }
+}
+
+impl Rule {
+    /// The bucket of an id; under a rule with no buckets, its partition.
+    #[inline]
+    pub fn bucket(self, code: i64) -> u64 {
+        match self {
+            Self::Ranges { modulus, .. } if modulus.is_power_of_two() && modulus <= 1 << CHILD_SHIFT => {
+                code as u64 & (modulus - 1)
+            }
+            Self::Ranges { modulus, child } => (code as u64 | child << CHILD_SHIFT) % modulus,
+            Self::Dealt { modulus, .. } => ShardHash::Floored.pick(code, modulus),
+            Self::Shards { hash, shards, ranks } => hash.pick(code, ranks) * shards + hash.pick(code, shards),
+            Self::RowNumbers => code as u64,
+        }
+    }
+
+    /// The number of buckets, where the rule has any.
+    pub fn modulus(self) -> Option<u64> {
+        match self {
+            Self::Ranges { modulus, .. } | Self::Dealt { modulus, .. } => Some(modulus),
+            Self::Shards { .. } | Self::RowNumbers => None,
+        }
+    }
+
+    /// Whether the partition with this `number` should hold the id.
+    #[inline]
+    pub fn fits(self, code: i64, number: usize, partition: &Partition) -> bool {
+        let bucket = self.bucket(code);
+        match self {
+            Self::Ranges { .. } | Self::RowNumbers => {
+                partition.buckets.as_ref().is_some_and(|own| own.contains(&bucket))
+            }
+            Self::Dealt { parts, .. } => bucket % parts == number as u64,
+            Self::Shards { .. } => bucket == number as u64,
+        }
+    }
+
+    /// The buckets that DeepRec's usual partitioner gives to part `number` of `parts`.
+    pub fn usual_range(modulus: u64, parts: u64, number: u64) -> Range<u64> {
+        let begin = |number: u64| number * (modulus / parts) + number.min(modulus % parts);
+        begin(number)..begin(number + 1)
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Ranges { modulus, child: 0 } => write!(f, "bucket = unsigned id mod {modulus}"),
+            Self::Ranges { modulus, child } => {
+                write!(f, "bucket = (id | {child} << {CHILD_SHIFT}) mod {modulus}")
+            }
+            Self::Dealt { modulus, parts } => {
+                write!(f, "bucket = id mod {modulus}, part = bucket mod {parts}")
+            }
+            Self::Shards { hash, shards, ranks } => {
+                let hash = match hash {
+                    ShardHash::Masked => "(id & 0x7fffffff)",
+                    ShardHash::Floored => "floored id",
+                    ShardHash::Fingerprint => "Fingerprint64(key)",
+                };
+                if ranks > 1 {
+                    write!(f, "rank = {hash} mod {ranks}, ")?;
+                }
+                write!(f, "shard = {hash} mod {shards}")
+            }
+            Self::RowNumbers => f.write_str("ids are row numbers"),
+        }
+    }
+}
+
+/// The rules that a table might follow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Search {
+    /// [`Rule::Ranges`], with whatever modulus the partitions' ranges allow, unless it is given here.
+    Modulus(Option<u64>),
+    /// One of these, in order of likelihood.
+    Among(Vec<Rule>),
+}
+
+/// How a table's rule is known.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Basis {
+    /// The format or the graph states it, or there is nothing to choose.
+    Stated,
+    /// No ids have been sampled yet.
+    Pending,
+    /// It was tested on a sample of ids.
+    Inferred {
+        /// How many ids.
+        sampled: u64,
+        /// How many of them fit the best rule.
+        fitting: u64,
+        /// Other likely rules that fit as well.
+        also: Vec<Rule>,
+    },
+}
+
+/// What is known of a table's rule.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Routing {
+    /// The rule, if one is known.
+    pub rule: Option<Rule>,
+    /// How it is known.
+    pub basis: Basis,
+    /// What it is inferred among.
+    pub search: Search,
+}
+
+impl Routing {
+    /// A rule that is certain; `None` for a table that is not partitioned.
+    pub fn stated(rule: Option<Rule>) -> Self {
+        Self { rule, basis: Basis::Stated, search: Search::Among(Vec::new()) }
+    }
+
+    /// A rule that is still to be inferred from the ids.
+    pub fn pending(search: Search) -> Self {
+        Self { rule: None, basis: Basis::Pending, search }
+    }
+
+    /// The number of buckets, if it is known.
+    pub fn modulus(&self) -> Option<u64> {
+        if let Search::Modulus(Some(stated)) = self.search { Some(stated) } else { self.rule?.modulus() }
+    }
+
+    /// Whether [`Routing::modulus`] rests on a sample of ids.
+    pub fn modulus_is_inferred(&self) -> bool {
+        self.search == Search::Modulus(None)
+    }
+}
+
+impl fmt::Display for Routing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let stated = matches!(self.search, Search::Modulus(Some(_)));
+        match (self.rule, &self.basis) {
+            (Some(rule), Basis::Inferred { sampled, fitting, also }) => {
+                let how = if stated { "modulus from the graph" } else { "inferred" };
+                write!(
+                    f,
+                    "{rule} ({how}: fits {} of {})",
+                    text::count(*fitting),
+                    text::counted(*sampled, "sampled id")
+                )?;
+                if also.is_empty() { Ok(()) } else { write!(f, "; so does {}", text::join(also)) }
+            }
+            (Some(rule), _) => rule.fmt(f),
+            (None, Basis::Stated) => f.write_str("one partition holds every id"),
+            (None, Basis::Pending) => f.write_str("not inferred yet"),
+            (None, Basis::Inferred { sampled: 0, .. }) => {
+                f.write_str("unknown: there are no ids to infer it from")
+            }
+            (None, _) => {
+                f.write_str("unknown: no known rule fits most ids, so lookups search every partition")
+            }
+        }
+    }
+}
+
+/// Finds the partition that should hold an id.
+pub struct Router<'a> {
+    rule: Rule,
+    /// Sorted by their buckets.
+    partitions: &'a [Partition],
+}
+
+impl Router<'_> {
+    /// The partition that should hold the id with this code, unless that partition was not stored.
+    #[inline]
+    pub fn home(&self, code: i64) -> Option<usize> {
+        let bucket = self.rule.bucket(code);
+        let number = match self.rule {
+            Rule::Ranges { .. } | Rule::RowNumbers => {
+                let begun =
+                    |partition: &Partition| partition.buckets.as_ref().is_some_and(|own| own.start <= bucket);
+                self.partitions.partition_point(begun).checked_sub(1)?
+            }
+            Rule::Dealt { parts, .. } => (bucket % parts) as usize,
+            Rule::Shards { .. } => bucket as usize,
+        };
+        self.rule.fits(code, number, self.partitions.get(number)?).then_some(number)
+    }
+}
+
+impl Table {
+    /// The table's rule applied to its partitions, if the rule is known.
+    pub fn router(&self) -> Option<Router<'_>> {
+        Some(Router { rule: self.routing.rule?, partitions: &self.partitions })
+    }
+
+    /// The partition that should hold the id with this code, if that is known.
+    pub fn home(&self, code: i64) -> Option<usize> {
+        match self.router() {
+            Some(router) => router.home(code),
+            None => (self.partitions.len() == 1).then_some(0),
+        }
+    }
+}
