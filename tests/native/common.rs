@@ -1,0 +1,100 @@
+//! Runs the command and reads fixtures.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|e| panic!("{e}: {}\n{}", self.stdout, self.stderr))
+    }
+}
+
+pub fn command() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_ckptscope"))
+}
+
+pub fn run(args: &[&str]) -> Ran {
+    let output = command().args(args).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+pub fn json(args: &[&str]) -> Value {
+    run(&[&["--json"], args].concat()).json()
+}
+
+pub fn fixture(case: &str) -> String {
+    format!("{}/tests/fixtures/{case}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The cases in a folder of fixtures, as `folder/case`.
+pub fn cases(folder: &str) -> Vec<String> {
+    let name = |entry: std::io::Result<std::fs::DirEntry>| {
+        format!("{folder}/{}", entry.unwrap().file_name().display())
+    };
+    let mut cases: Vec<String> = std::fs::read_dir(fixture(folder)).unwrap().map(name).collect();
+    cases.sort();
+    assert!(!cases.is_empty());
+    cases
+}
+
+pub fn read_json(path: impl AsRef<Path>) -> Value {
+    serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap()
+}
+
+pub fn expected(case: &str) -> Value {
+    read_json(format!("{}/expected.json", fixture(case)))
+}
+
+/// The folder of other projects' checkpoints, where there is one.
+pub fn public_corpus() -> Option<PathBuf> {
+    std::env::var_os("CKPTSCOPE_PUBLIC_CORPUS").map(PathBuf::from)
+}
+
+/// A copy of a fixture that a test may change.
+pub fn scratch_copy(case: &str) -> tempfile::TempDir {
+    fn copy(from: &Path, to: &Path) {
+        std::fs::create_dir_all(to).unwrap();
+        for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+            let target = to.join(entry.file_name());
+            if entry.path().is_dir() {
+                copy(&entry.path(), &target)
+            } else {
+                _ = std::fs::copy(entry.path(), target).unwrap()
+            }
+        }
+    }
+    let dir = tempfile::tempdir().unwrap();
+    copy(Path::new(&fixture(case)), dir.path());
+    dir
+}
+
+pub fn path(dir: &tempfile::TempDir, name: &str) -> String {
+    format!("{}/{name}", dir.path().display())
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
+}
+
+pub fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+/// The item of a JSON list that has this name.
+pub fn named<'a>(items: &'a Value, name: &str) -> &'a Value {
+    list(items).iter().find(|item| item["name"] == name).unwrap_or_else(|| panic!("no {name} in {items}"))
+}
+
+/// The rows that `get --json` gives.
+pub fn get(path: &str, table: &str, ids: &[&str]) -> Vec<Value> {
+    list(&json(&[&["get", path, table, "--"], ids].concat())["rows"]).to_vec()
+}

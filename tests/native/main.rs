@@ -1,0 +1,5 @@
+//! The native tests, in one program so that they link once.
+#![cfg(not(target_arch = "wasm32"))]
+
+mod common;
+mod corpus;
