@@ -47,7 +47,7 @@ pub mod text;
 pub use error::{Error, Result};
 
 /// The types generated from `proto/`.
-#[allow(missing_docs)]
+#[allow(missing_docs, clippy::large_enum_variant)]
 pub mod proto {
     include!(concat!(env!("OUT_DIR"), "/tf.rs"));
 }

@@ -16,6 +16,8 @@ pub const SLICES: u64 = 200_000;
 pub const WHOLE_BYTES: u64 = 1 << 30;
 /// Bytes in one row of one column.
 pub const ROW_BYTES: u64 = 64 << 20;
+/// Elements of a tensor that are held at once.
+pub const WINDOW_ELEMENTS: u64 = 16 << 20;
 /// Ids in one lookup.
 pub const IDS: u64 = 1_000_000;
 /// Files in an opened folder.

@@ -2,13 +2,16 @@
 
 mod entries;
 mod index;
+mod raw;
 mod shards;
 pub mod slice_key;
 mod tensor;
 mod v1;
 pub mod write;
 
+pub(crate) use entries::dims;
 use futures::future::join_all;
+pub use raw::{RawEntry, raw_entries};
 pub use tensor::{Flaw, Slice, Tensor};
 
 use crate::Result;

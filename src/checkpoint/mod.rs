@@ -8,7 +8,11 @@ use crate::bundle::{Bundle, Flaw, Tensor};
 use crate::discover::{Candidate, Folder};
 use crate::model::facts::Facts;
 use crate::model::graph::Graph;
-use crate::problem::Problem;
+use crate::model::slots::Slots;
+use crate::model::sparse::{self, Sparse};
+use crate::model::tracked::{OBJECT_GRAPH, Tracked};
+use crate::model::{VARIABLE_VALUE, saver};
+use crate::problem::{Problem, Severity};
 use crate::source::File;
 use crate::stored::Reader;
 use crate::table::family::{self, Evidence, Kind, Types, dense};
@@ -37,6 +41,12 @@ pub struct Checkpoint {
     pub kinds: Vec<Kind>,
     /// Its tables, sorted by name.
     pub tables: Vec<Arc<Table>>,
+    /// Its object graph.
+    pub objects: Tracked,
+    /// The optimizer state among its dense tensors.
+    pub slots: Slots,
+    /// Its sparse tensors, sorted by name.
+    pub sparse: Vec<Sparse>,
     /// Its graph, if that was given.
     pub graph: Option<Arc<Graph>>,
     /// What is wrong, as far as the index and the file sizes show. The worst comes first.
@@ -71,6 +81,19 @@ impl Checkpoint {
         let mut problems = std::mem::take(&mut bundle.problems);
         problems.append(&mut found.problems);
         problems.extend(bundle.tensors.iter().filter_map(slice_problem));
+        problems
+            .extend(options.graph.iter().flat_map(|graph| saver::problems(graph, &bundle, &found.tables)));
+        let (objects, sparse) =
+            futures::join!(Tracked::read(reader, &bundle), sparse::find(reader, &bundle, &found.kinds));
+        let objects = objects.unwrap_or_else(|reason| {
+            // A missing or short shard has been reported.
+            if bundle.tensor(OBJECT_GRAPH).is_some_and(|tensor| tensor.cells().fault().is_none()) {
+                let advice = "An object-based restore fails. The tensors can still be read here, by name.";
+                problems.push(Problem::error("damaged-object-graph", reason, advice).about(OBJECT_GRAPH));
+            }
+            Tracked::default()
+        });
+        let slots = Slots::find(&bundle, &found.kinds, &objects);
         problems.sort_by_key(|problem| problem.severity);
         let step = match candidate.step {
             Some(step) => Some(step),
@@ -83,6 +106,9 @@ impl Checkpoint {
             bundle,
             kinds: found.kinds,
             tables,
+            objects,
+            slots,
+            sparse,
             graph: options.graph.clone(),
             problems,
             notes,
@@ -93,6 +119,24 @@ impl Checkpoint {
     pub fn tensors(&self) -> impl Iterator<Item = (&Tensor, Kind)> {
         let all = self.bundle.tensors.iter().zip(self.kinds.iter().copied());
         all.filter(|(_, kind)| !matches!(kind, Kind::InTable | Kind::Placeholder))
+    }
+
+    /// Its tables, then its [`Checkpoint::tensors`].
+    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.tables
+            .iter()
+            .map(Item::Table)
+            .chain(self.tensors().map(|(tensor, kind)| Item::Tensor(tensor, kind)))
+    }
+
+    /// The sparse tensor called `name`.
+    pub fn sparse_named(&self, name: &str) -> Option<&Sparse> {
+        self.sparse.iter().find(|sparse| sparse.name == name)
+    }
+
+    /// Whether any of its problems is an error.
+    pub fn has_errors(&self) -> bool {
+        self.problems.iter().any(|problem| problem.severity == Severity::Error)
     }
 
     /// The data files that the index expects and that are not there.
@@ -120,7 +164,7 @@ impl Checkpoint {
                 .position(name)
                 .map(|position| Item::Tensor(&self.bundle.tensors[position], self.kinds[position])),
         };
-        if let Some(item) = exact(name).or_else(|| exact(&format!("{name}/.ATTRIBUTES/VARIABLE_VALUE"))) {
+        if let Some(item) = exact(name).or_else(|| exact(&format!("{name}{VARIABLE_VALUE}"))) {
             return Ok(item);
         }
         let tables = self.tables.iter().map(|table| &*table.name);
@@ -138,11 +182,15 @@ impl Checkpoint {
         })
     }
 
-    /// The table called `name`, or the tensor of that name as a table of numbered rows.
+    /// The table called `name`, or the tensor of that name as a table of numbered rows with its slots beside it.
     pub fn table(&self, name: &str) -> Result<Arc<Table>> {
         Ok(match self.item(name)? {
             Item::Table(table) => table.clone(),
-            Item::Tensor(tensor, _) => Arc::new(dense::table(tensor)),
+            Item::Tensor(tensor, _) => {
+                let slots = self.slots.of(&tensor.name).iter();
+                let slots = slots.filter_map(|slot| Some((&*slot.name, self.bundle.tensor(&slot.tensor)?)));
+                Arc::new(dense::with_slots(tensor, slots))
+            }
         })
     }
 }
@@ -154,6 +202,16 @@ pub enum Item<'a> {
     Table(&'a Arc<Table>),
     /// A tensor, and what it is.
     Tensor(&'a Tensor, Kind),
+}
+
+impl<'a> Item<'a> {
+    /// Its name.
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Table(table) => &table.name,
+            Self::Tensor(tensor, _) => &tensor.name,
+        }
+    }
 }
 
 fn slice_problem(tensor: &Tensor) -> Option<Problem> {

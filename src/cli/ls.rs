@@ -8,9 +8,11 @@ use super::session::OpenArgs;
 use super::{Outcome, Output, Session};
 use crate::array::DType;
 use crate::bundle::Tensor;
-use crate::checkpoint::{Checkpoint, Item};
+use crate::checkpoint::Item;
 use crate::job::prepare;
-use crate::problem::{Problem, Severity};
+use crate::model::sizes::Sizes;
+use crate::model::sparse::Sparse;
+use crate::problem::Problem;
 use crate::table::family::Kind;
 use crate::table::{SegmentSummary, Stretch, Summary};
 use crate::{Result, text};
@@ -35,8 +37,10 @@ struct Listing<'a> {
     step: Option<u64>,
     shards: usize,
     bytes: u64,
+    bytes_by_purpose: Sizes,
     tables: Vec<Summary>,
     tensors: Vec<TensorEntry<'a>>,
+    sparse: &'a [Sparse],
     problems: &'a [Problem],
     notes: &'a [String],
 }
@@ -83,6 +87,8 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         bytes: checkpoint.stored_bytes(),
         tables: stream::iter(tables).then(summarise).collect().await,
         tensors: tensors.into_iter().map(entry).collect(),
+        bytes_by_purpose: Sizes::of(&checkpoint),
+        sparse: &checkpoint.sparse,
         problems: &checkpoint.problems,
         notes: &checkpoint.notes,
     };
@@ -96,11 +102,7 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         }
         out.problems(&checkpoint.problems);
     }
-    Ok(Outcome::found_if(has_errors(&checkpoint)))
-}
-
-fn has_errors(checkpoint: &Checkpoint) -> bool {
-    checkpoint.problems.iter().any(|problem| problem.severity == Severity::Error)
+    Ok(Outcome::found_if(checkpoint.has_errors()))
 }
 
 fn describe<'a>(tensor: &'a Tensor, kind: Kind, in_full: bool, session: &Session) -> TensorEntry<'a> {
@@ -133,6 +135,10 @@ fn print_listing(listing: &Listing<'_>, out: &mut Output) {
         listing.checkpoint,
         text::counted(listing.shards as u64, "shard"),
         text::bytes(listing.bytes)
+    ));
+    let shares = listing.bytes_by_purpose.shares();
+    out.line(text::join(
+        shares.map(|(purpose, bytes)| format!("{} {}", purpose.label(), text::bytes(bytes))),
     ));
     if !listing.tables.is_empty() {
         out.line("");
@@ -172,6 +178,11 @@ fn print_listing(listing: &Listing<'_>, out: &mut Output) {
         ]
     };
     out.table(&["tensor", "dtype", "shape", ">size", ">slices", "kind"], listing.tensors.iter().map(tensor));
+    if !listing.sparse.is_empty() {
+        out.line("");
+    }
+    let sparse = |sparse: &Sparse| vec![sparse.name.clone(), sparse.form.label().into()];
+    out.table(&["sparse tensor", "stored as"], listing.sparse.iter().map(sparse));
 }
 
 const SEGMENT_HEADINGS: [&str; 4] = [">size", ">shard", ">offset", "state"];

@@ -1,10 +1,13 @@
 //! The command: arguments and printing. Each subcommand has a file, and calls the same jobs as the page.
 
+mod files;
 mod get;
 mod ls;
 mod output;
 mod session;
+mod show;
 mod synth;
+mod tree;
 
 use std::process::ExitCode;
 
@@ -38,6 +41,9 @@ struct Cli {
 enum Command {
     Ls(ls::Args),
     Get(get::Args),
+    Show(show::Args),
+    Tree(tree::Args),
+    Files(files::Args),
     Synth(synth::Args),
 }
 
@@ -59,6 +65,9 @@ async fn run(command: Command, session: &Session, out: &mut Output) -> Result<Ou
     match command {
         Command::Ls(args) => ls::run(args, session, out).await,
         Command::Get(args) => get::run(args, session, out).await,
+        Command::Show(args) => show::run(args, session, out).await,
+        Command::Tree(args) => tree::run(args, session, out).await,
+        Command::Files(args) => files::run(args, session, out).await,
         Command::Synth(args) => synth::run(&args, out),
     }
 }

@@ -153,6 +153,12 @@ impl JsonList {
         });
     }
 
+    /// Ends this list and starts another, called `name`, in the same object.
+    pub fn follow_with(&mut self, out: &mut Output, name: &str) {
+        self.separator = "";
+        out.write(|out| write!(out, "],\"{name}\":["));
+    }
+
     pub fn end(&self, out: &mut Output) {
         out.write(|out| writeln!(out, "]}}"));
     }

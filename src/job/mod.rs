@@ -7,6 +7,7 @@
 pub mod batch;
 mod census;
 pub mod fetch;
+pub mod heatmap;
 mod join;
 mod locate;
 pub mod lookup;
@@ -19,6 +20,7 @@ mod selection;
 #[cfg(not(target_arch = "wasm32"))]
 mod threads;
 pub mod verify;
+pub mod window;
 
 pub use rounds::{AnyOutput, AnyRound};
 pub use runner::{Context, Done, Executor, Progress, Round};

@@ -46,6 +46,7 @@ rounds! {
     ReadGraph(super::open::ReadGraph),
     IndexStrings(super::prepare::IndexStrings),
     Verify(super::verify::Verify),
+    Reduce(super::heatmap::Reduce),
     FindIds(super::locate::FindIds),
     FindHidden(super::census::FindHidden),
     FindRepeats(super::census::FindRepeats),

@@ -6,10 +6,13 @@ use prost::Message;
 use prost::bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::message;
+use super::meta::{self, Meta};
 use crate::array::{Array, DType};
 use crate::discover::foreign;
+use crate::proto::attr::Value;
 use crate::source::{File, Source};
-use crate::stored::whole;
+
 use crate::{Result, bail, error, proto};
 
 /// A graph, without the nodes that only compute.
@@ -17,6 +20,12 @@ use crate::{Result, bail, error, proto};
 pub struct Graph {
     /// The nodes that save or hold state, from the main graph and from functions.
     pub nodes: Vec<Node>,
+    /// What each of the file's meta graphs says of itself.
+    pub metas: Vec<Meta>,
+    /// For each object of a SavedModel, its kind and how many children it has.
+    pub objects: Vec<(String, usize)>,
+    /// The node that its own saver restores by; may be empty.
+    pub restore_op: String,
 }
 
 /// One op.
@@ -41,6 +50,8 @@ pub struct Input {
     pub node: String,
     /// Its value, if that node is a constant and the op's meaning depends on it.
     pub constant: Option<Array>,
+    /// Its shape, if it is a variable that is being saved and the graph states one. -1 is an unknown size.
+    pub shape: Option<Vec<i64>>,
 }
 
 /// An attribute's value.
@@ -106,7 +117,7 @@ fn needs_constants(op: &str) -> bool {
 }
 
 fn concerns_state(op: &str) -> bool {
-    const MARKS: [&str; 6] = ["Table", "KvVar", "BloomFilterInitialize", "TensorsMap", "Queue", "Var"];
+    const MARKS: [&str; 5] = ["Table", "KvVar", "BloomFilterInitialize", "TensorsMap", "Queue"];
     needs_constants(op)
         || MARKS.iter().any(|mark| op.contains(mark)) && !op.starts_with("Read") && !op.starts_with("Assign")
 }
@@ -128,10 +139,17 @@ impl Graph {
             true => proto::SavedModel::decode(Bytes::from(bytes))?.meta_graphs,
             false => vec![proto::MetaGraph::decode(Bytes::from(bytes))?],
         };
-        let mut graph = Self::default();
+
         // Further meta graphs are other views of the same variables.
         let Some(main) = metas.first().and_then(|meta| meta.graph.as_ref()) else {
             bail!("it holds no graph")
+        };
+        let objects = metas[0].objects.iter().flat_map(|objects| &objects.nodes);
+        let mut graph = Self {
+            nodes: Vec::new(),
+            metas: metas.iter().map(Meta::from).collect(),
+            objects: objects.map(|object| (meta::kind(object), object.children.len())).collect(),
+            restore_op: metas[0].saver.clone().unwrap_or_default().restore_op_name,
         };
         let functions =
             main.library.iter().flat_map(|library| &library.function).map(|function| &function.node);
@@ -149,11 +167,13 @@ impl Graph {
 
 /// Decodes the nodes that concern state among those of one graph or function.
 fn skim(encoded: &[Bytes]) -> Result<Vec<Node>> {
-    let (mut nodes, mut constants) = (Vec::new(), Vec::new());
+    let (mut nodes, mut constants, mut relays) = (Vec::new(), Vec::new(), HashMap::new());
     for bytes in encoded {
         let head = proto::NodeHead::decode(bytes.clone())?;
         match str::from_utf8(&head.op).unwrap_or_default() {
             "Const" => constants.push((head.name, bytes)),
+            "Identity" | "ReadVariableOp" => _ = relays.insert(head.name, bytes),
+            "Variable" | "VariableV2" | "VarHandleOp" => _ = relays.insert(head.name, bytes),
             op if concerns_state(op) => nodes.push(convert(proto::Node::decode(bytes.clone())?)),
             _ => {}
         }
@@ -164,38 +184,44 @@ fn skim(encoded: &[Bytes]) -> Result<Vec<Node>> {
         constants.into_iter().filter(|(name, _)| wanted.contains(&name[..])).collect();
     for input in nodes.iter_mut().filter(|node| needs_constants(&node.op)).flat_map(|node| &mut node.inputs) {
         input.constant = values.get(input.node.as_bytes()).and_then(|bytes| constant(bytes));
+        input.shape = variable_shape(&relays, &input.node);
     }
     Ok(nodes)
 }
 
 fn constant(node: &Bytes) -> Option<Array> {
-    /// Far more than any saver lists.
-    const MOST_ELEMENTS: i64 = 1 << 24;
-    let proto::attr::Value::Tensor(tensor) =
-        proto::Node::decode(node.clone()).ok()?.attr.remove("value")?.value?
-    else {
-        return None;
-    };
-    let mut array = whole::elements(&tensor, DType::from_code(tensor.dtype)).ok()?;
-    let len = tensor
-        .shape
-        .iter()
-        .flat_map(|shape| &shape.dim)
-        .try_fold(1i64, |len, dim| len.checked_mul(dim.size))?;
-    // A message may stop early: the last element repeats, and no element at all stands for zeros.
-    if array.is_empty() {
-        array.push_blank(1);
+    match proto::Node::decode(node.clone()).ok()?.attr.remove("value")?.value? {
+        Value::Tensor(tensor) => Some(message::tensor(&tensor, &mut { message::MOST_IMPLIED_BYTES }).ok()?.1),
+        _ => None,
     }
-    let last = array.slice(array.len() - 1..array.len());
-    let missing = len
-        .checked_sub(array.len() as i64)
-        .filter(|missing| missing.saturating_mul(last.bytes.len() as i64 + 1) < MOST_ELEMENTS)?;
-    (0..missing).for_each(|_| array.extend_from(&last, 0..1));
-    Some(array.slice(0..len.try_into().ok()?))
+}
+
+/// The shape of the variable that the node `name` passes on. `relays` has the variables and what passes them on.
+fn variable_shape(relays: &HashMap<Bytes, &Bytes>, name: &str) -> Option<Vec<i64>> {
+    /// Savers put a read and a few copies between a variable and the op.
+    const MOST_HOPS: usize = 8;
+    let (mut name, mut read_as) = (name.to_owned(), None);
+    for _ in 0..MOST_HOPS {
+        let Some(bytes) = relays.get(name.as_bytes()) else { break };
+        let mut node = proto::Node::decode((*bytes).clone()).ok()?;
+        let mut attr = |name: &str| node.attr.remove(name)?.value;
+        match (attr("shape"), attr("_output_shapes")) {
+            // The oldest op writes an unknown shape as a scalar's.
+            (Some(Value::Shape(shape)), _) => {
+                return meta::sizes(&shape).filter(|sizes| node.op != "Variable" || !sizes.is_empty());
+            }
+            // Inside a function the variable is an argument, and only its read has a shape.
+            (_, Some(Value::List(list))) if node.op == "ReadVariableOp" => {
+                read_as = list.shape.first().and_then(meta::sizes);
+            }
+            _ => {}
+        }
+        name = node.input.first()?.split(':').next()?.into();
+    }
+    read_as
 }
 
 fn convert(node: proto::Node) -> Node {
-    use proto::attr::Value;
     let text = |bytes: &Bytes| String::from_utf8_lossy(bytes).into_owned();
     let attr = |attr: proto::Attr| {
         Some(match attr.value? {
@@ -204,9 +230,7 @@ fn convert(node: proto::Node) -> Node {
             Value::F(value) => Attr::Float(value),
             Value::B(value) => Attr::Bool(value),
             Value::Dtype(code) => Attr::Type(DType::from_code(code)),
-            Value::Shape(shape) if !shape.unknown_rank => {
-                Attr::Shape(shape.dim.iter().map(|dim| dim.size).collect())
-            }
+            Value::Shape(shape) => Attr::Shape(meta::sizes(&shape)?),
             Value::List(list) if !list.s.is_empty() => Attr::Texts(list.s.iter().map(text).collect()),
             Value::List(list) if !list.dtype.is_empty() => {
                 Attr::Types(list.dtype.into_iter().map(DType::from_code).collect())
@@ -216,8 +240,11 @@ fn convert(node: proto::Node) -> Node {
     };
     // An input is `node`, `node:0` or `node:output:0`; `^node` only orders ops.
     let data_inputs = node.input.iter().filter(|input| !input.starts_with('^'));
-    let inputs = data_inputs
-        .map(|input| Input { node: input.split(':').next().unwrap_or_default().into(), constant: None });
+    let inputs = data_inputs.map(|input| Input {
+        node: input.split(':').next().unwrap_or_default().into(),
+        constant: None,
+        shape: None,
+    });
     Node {
         inputs: inputs.collect(),
         attrs: node.attr.into_iter().filter_map(|(name, value)| Some((name, attr(value)?))).collect(),

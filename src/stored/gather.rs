@@ -42,6 +42,34 @@ impl Reader {
         }
     }
 
+    /// Reads the elements in `runs` of `cells`, one run after another. Runs that lie close together share a read.
+    pub async fn read_runs(&self, cells: &Cells, runs: &[Range<u64>]) -> Result<Array> {
+        if let [only] = runs {
+            return self.read(cells, only.clone()).await;
+        }
+        let size = (cells.stored_bytes() / cells.len.max(1)).max(1);
+        let in_cells = |bytes: u64| if cells.is_seekable() { bytes / size } else { u64::MAX };
+        let wanted = runs.iter().enumerate().map(|(index, run)| (index, (), run.clone())).collect();
+        let groups = merge(wanted, in_cells(self.source.seek_cost()), in_cells(LARGEST_READ));
+        let reads =
+            stream::iter(groups).map(|group| async { (self.read(cells, group.range.clone()).await, group) });
+        let mut reads = reads.buffered(OVERLAP);
+        // The wanted elements in stored order, and where each run starts among them.
+        let (mut sorted, mut starts) = (Array::new(cells.dtype), vec![0; runs.len()]);
+        while let Some((all, group)) = reads.next().await {
+            let (all, first) = (all?, group.range.start);
+            for (index, run) in group.members {
+                starts[index] = sorted.len();
+                sorted.extend_from(&all, (run.start - first) as usize..(run.end - first) as usize);
+            }
+        }
+        let mut array = Array::new(cells.dtype);
+        for (start, run) in starts.into_iter().zip(runs) {
+            array.extend_from(&sorted, start..start + (run.end - run.start) as usize);
+        }
+        Ok(array)
+    }
+
     /// Gathers from any layout, by reading the stretches in which wanted rows lie close together.
     async fn gather_ranges(&self, cells: &Cells, width: u64, rows: &[u64]) -> Vec<Result<Array>> {
         let row_bytes = (cells.stored_bytes() / (cells.len / width.max(1)).max(1)).max(1);

@@ -27,7 +27,9 @@ fn assert_rows(path: &str, table: &Value) {
             "{path}: {row}"
         );
         for counter in ["frequency", "version"].into_iter().filter(|_| path.contains("imitated")) {
-            columns[counter] = row["columns"][counter].clone();
+            if let Some(stored) = row["columns"].get(counter) {
+                columns[counter] = stored.clone();
+            }
         }
         assert_eq!(row["columns"], columns, "{path}: {row}");
     }

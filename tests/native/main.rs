@@ -3,3 +3,5 @@
 
 mod common;
 mod corpus;
+mod model;
+mod tensors;

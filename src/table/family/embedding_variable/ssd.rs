@@ -139,7 +139,8 @@ async fn fields(evidence: &Evidence<'_>, tier: &Tier, widths: &[u64]) -> Result<
     };
     let starts = |alignment: u64| {
         let ends = widths.iter().scan(0, |end: &mut u64, width| {
-            Some(*end = end.saturating_add((4 * width).next_multiple_of(alignment))).map(|()| *end)
+            *end = end.saturating_add((4 * width).next_multiple_of(alignment));
+            Some(*end)
         });
         std::iter::once(0).chain(ends).collect::<Vec<u64>>()
     };

@@ -1,0 +1,271 @@
+//! `ckptscope show`
+
+use serde_json::{Value, json};
+
+use super::session::OpenArgs;
+use super::{Outcome, Output, Session};
+use crate::array::{DType, Scalar};
+use crate::bundle::Tensor;
+use crate::checkpoint::{Checkpoint, Item};
+use crate::job::{Context, window};
+use crate::model::picks::Picks;
+use crate::model::sparse::{Opened, Sparse};
+use crate::model::{message, short_name};
+use crate::{Result, bail, text};
+
+/// Without `--all` or `--json`, a result of more elements than this is shortened…
+const MOST_ELEMENTS: u64 = 2000;
+/// …to about this many rows and columns.
+const ROWS: u64 = 20;
+const COLUMNS: u64 = 8;
+
+/// Print a tensor's values, or a slice of them
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  ckptscope show runs/ctr dense/kernel\n  ckptscope show runs/ctr conv/kernel '0, ..., ::2' --json"
+)]
+pub(super) struct Args {
+    /// A checkpoint's prefix, any of its files, or its folder
+    path: String,
+    /// A tensor or a sparse tensor
+    tensor: String,
+    /// A slice as in NumPy, such as 0:10,-1 or ...,::2
+    #[arg(allow_hyphen_values = true)]
+    slice: Option<String>,
+    /// Print every element, as --json does
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    open: OpenArgs,
+}
+
+pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
+    let (checkpoint, context) = (session.open(&args.path, &args.open, out).await?, &session.context);
+    if let Some(sparse) = checkpoint.sparse_named(&args.tensor) {
+        match &args.slice {
+            None => return show_sparse(context, &checkpoint, sparse, args.all, out).await,
+            Some(_) if sparse.tensors.len() > 1 => {
+                bail!(
+                    "{} is sparse and takes no slice. Slice one of {}",
+                    sparse.name,
+                    text::join(&sparse.tensors)
+                )
+            }
+            Some(_) => {}
+        }
+    }
+    let tensor = match (checkpoint.bundle.tensor(&args.tensor), checkpoint.item(&args.tensor)?) {
+        (Some(tensor), _) | (_, Item::Tensor(tensor, _)) => tensor,
+        (_, Item::Table(table)) => bail!("{} is a table. Look up its rows with `ckptscope get`", table.name),
+    };
+    let picks = Picks::parse(args.slice.as_deref().unwrap_or_default(), &tensor.shape);
+    let picks = picks.map_err(|e| e.within(&tensor.name))?;
+    let shown = if out.json || args.all { picks.clone() } else { shorten(&picks) };
+    let tensor = &window::indexed(&context.reader, tensor).await;
+    window::verify(context, tensor, &shown, true).await;
+    match show(context, &checkpoint, tensor, &shown, out).await {
+        Ok(()) if shown != picks => out.line(format!(
+            "… the first {} of {}. Give a slice, or --all, for the rest.",
+            text::shape(&shown.shape()),
+            text::shape(&picks.shape())
+        )),
+        Ok(()) => {}
+        Err(reason) => {
+            out.note(format!("error: {reason}"));
+            return Ok(Outcome::Found);
+        }
+    }
+    Ok(Outcome::Fine)
+}
+
+fn shorten(picks: &Picks) -> Picks {
+    let (mut short, mut room) = (picks.clone(), ROWS * COLUMNS);
+    for (from_end, axis) in picks.kept().rev().enumerate().filter(|_| picks.count() > MOST_ELEMENTS) {
+        let pick = &mut short.0[axis];
+        pick.len = pick.len.min(if from_end > 0 {
+            room.min(ROWS)
+        } else if picks.kept().count() > 1 {
+            COLUMNS
+        } else {
+            ROWS
+        });
+        room /= pick.len;
+    }
+    short
+}
+
+async fn show(
+    context: &Context,
+    checkpoint: &Checkpoint,
+    tensor: &Tensor,
+    picks: &Picks,
+    out: &mut Output,
+) -> Result<()> {
+    let (reader, step) = (&context.reader, window::chunk_len(tensor));
+    let mut chunks = picks.chunks(step);
+    // The first chunk is read before anything is printed, so that most failures print nothing.
+    let first = chunks.next().unwrap_or_else(|| picks.clone());
+    let mut values = Some(window::read(reader, tensor, &first).await?);
+    values.iter().try_for_each(|values| values.sound().map(|_| ()))?;
+    let integrity = window::integrity(reader, tensor, picks);
+    integrity.clone().sound()?;
+    let head = json!({ "name": tensor.name, "dtype": tensor.dtype, "shape": picks.shape(), "integrity": integrity.name() });
+    let mut list = out.json.then(|| out.start_json_list(&head, "values"));
+    if !out.json {
+        out.line(format!(
+            "{}: {}{}, {}",
+            tensor.name,
+            tensor.dtype,
+            text::shape(&tensor.shape),
+            integrity.label()
+        ));
+        describe_slots(checkpoint, tensor, out);
+    }
+    let mut lines = Lines::new(picks, tensor.dtype);
+    while let Some(window) = values.take().filter(|_| !out.is_closed()) {
+        for element in window.sound()?.iter() {
+            match &mut list {
+                Some(list) => list.push(out, &to_json(tensor.dtype, element)),
+                None => lines.push(element, out),
+            }
+        }
+        if let Some(chunk) = chunks.next() {
+            values = Some(window::read(reader, tensor, &chunk).await?);
+        }
+    }
+    lines.flush(out);
+    list.inspect(|list| list.end(out));
+    Ok(())
+}
+
+fn describe_slots(checkpoint: &Checkpoint, tensor: &Tensor, out: &mut Output) {
+    for slot in checkpoint.slots.of(&tensor.name) {
+        out.line(format!("slot {}: {}", slot.name, short_name(&slot.tensor)));
+    }
+    if let Some(slot) = checkpoint.slots.held_by(&tensor.name) {
+        out.line(format!("slot {} of {}", slot.name, short_name(&slot.variable)));
+    }
+}
+
+fn to_json(dtype: DType, element: Scalar<'_>) -> Value {
+    match message::variant(dtype, element) {
+        Some(Ok(variant)) => variant.to_json(),
+        Some(Err(reason)) => json!({ "error": reason }),
+        None => element.to_json(),
+    }
+}
+
+/// Prints elements as they come: a line for each index of all axes but the last, aligned in batches.
+struct Lines<'a> {
+    picks: &'a Picks,
+    dtype: DType,
+    /// The axis that runs along a line.
+    across: Option<usize>,
+    done: u64,
+    batch: Vec<(String, Vec<String>)>,
+}
+
+impl<'a> Lines<'a> {
+    fn new(picks: &'a Picks, dtype: DType) -> Self {
+        let across = picks.kept().next_back().filter(|_| picks.kept().count() > 1 && dtype != DType::Variant);
+        Self { picks, dtype, across, done: 0, batch: Vec::new() }
+    }
+
+    fn push(&mut self, element: Scalar<'_>, out: &mut Output) {
+        let width = self.across.map_or(1, |axis| self.picks.0[axis].len);
+        if self.done.is_multiple_of(width) {
+            if self.batch.len() as u64 * width > MOST_ELEMENTS {
+                self.flush(out);
+            }
+            let index = self.picks.index_of(self.done).into_iter().enumerate();
+            let label =
+                index.map(|(axis, at)| if Some(axis) == self.across { ":".into() } else { at.to_string() });
+            self.batch.push((format!("[{}]", text::join(label)), Vec::new()));
+        }
+        self.done += 1;
+        let cell = match (message::variant(self.dtype, element), element) {
+            (Some(variant), _) => {
+                let lines = variant.map_or_else(
+                    |reason| vec![format!("unreadable: {reason}")],
+                    |v| v.outline(ROWS as usize),
+                );
+                let label = self.batch.pop().unwrap_or_default().0;
+                let labels = std::iter::once(label.clone()).chain(std::iter::repeat(" ".repeat(label.len())));
+                return labels.zip(lines).for_each(|(label, line)| out.line(format!("{label}  {line}")));
+            }
+            (_, Scalar::Bytes(bytes)) if let Ok(string) = str::from_utf8(bytes) => format!("{string:?}"),
+            _ => element.to_string(),
+        };
+        self.batch.last_mut().into_iter().for_each(|(_, cells)| cells.push(cell.clone()));
+    }
+
+    fn flush(&mut self, out: &mut Output) {
+        let labels = self.batch.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
+        let cells = self.batch.iter().flat_map(|(_, cells)| cells).filter(|_| self.dtype != DType::String);
+        let width = cells.map(String::len).max().unwrap_or(0);
+        for (label, cells) in self.batch.drain(..) {
+            out.line(format!(
+                "{label:labels$}{}",
+                cells.iter().map(|cell| format!("  {cell:>width$}")).collect::<String>()
+            ));
+        }
+    }
+}
+
+async fn show_sparse(
+    context: &Context,
+    checkpoint: &Checkpoint,
+    sparse: &Sparse,
+    all: bool,
+    out: &mut Output,
+) -> Result<Outcome> {
+    let opened = match Opened::open(context, &checkpoint.bundle, sparse).await {
+        Ok(opened) => opened,
+        Err(reason) => {
+            out.note(format!("error: {reason}"));
+            return Ok(Outcome::Found);
+        }
+    };
+    let (reader, outline) = (&context.reader, &opened.outline);
+    let outside = opened.plot(reader, [1, 1]).await?.outside;
+    if out.json {
+        let head = json!({
+            "name": sparse.name, "dtype": outline.dtype, "shape": outline.shape, "form": sparse.form,
+            "entries": outline.entries, "density": outline.density(), "outside": outside,
+        });
+        let mut list = out.start_json_list(&head, "indices");
+        for step in opened.steps() {
+            opened.entries(reader, step).await?.iter().for_each(|(index, _)| list.push(out, &index));
+        }
+        list.follow_with(out, "values");
+        for step in opened.steps() {
+            opened
+                .entries(reader, step)
+                .await?
+                .iter()
+                .for_each(|(_, value)| list.push(out, &to_json(outline.dtype, value)));
+        }
+        list.end(out);
+    } else {
+        let (shape, density) = (text::shape(&outline.shape), text::rounded(outline.density(), 3));
+        out.line(format!(
+            "{}: sparse {}{shape}, stored as {}",
+            sparse.name,
+            outline.dtype,
+            sparse.form.label()
+        ));
+        out.line(format!("entries: {}, density {density}", text::count(outline.entries)));
+        let shown = if all || outline.entries <= MOST_ELEMENTS { outline.entries } else { ROWS };
+        for step in opened.steps().take_while(|step| step.start < shown) {
+            let entries = opened.entries(reader, step.start..step.end.min(shown)).await?;
+            entries.iter().for_each(|(index, value)| out.line(format!("{}  {value}", text::shape(index))));
+        }
+        if shown < outline.entries {
+            out.line(format!("… the first {shown}. Give --all for the rest."));
+        }
+    }
+    if outside > 0 {
+        out.note(format!("error: {} of its entries lie outside its shape", text::count(outside)));
+    }
+    Ok(Outcome::found_if(outside > 0))
+}

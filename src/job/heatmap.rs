@@ -1,0 +1,296 @@
+//! Reduces a plane of a tensor, or of the difference of two, to a picture. Every element is read: none is sampled.
+
+use std::ops::Range;
+
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Round, plan, window};
+use crate::array::{DType, Scalar};
+use crate::bundle::Tensor;
+use crate::model::picks::Picks;
+use crate::stored::Integrity;
+use crate::{Result, bail, text};
+
+/// The most blocks on either side of a picture.
+pub const MOST_BLOCKS: u64 = 512;
+
+/// What is known of a rectangle of elements.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    /// The least of the finite ones.
+    pub min: f64,
+    /// The greatest of the finite ones.
+    pub max: f64,
+    /// Their sum over the area of a full block, which cannot overflow.
+    share: f64,
+    /// How many are finite.
+    pub finite: u64,
+    /// How many are NaN or infinite.
+    pub non_finite: u64,
+    /// Whether any is damaged, in no slice, or in two.
+    pub unreadable: bool,
+}
+
+impl Block {
+    const EMPTY: Self = Self {
+        min: f64::INFINITY,
+        max: f64::NEG_INFINITY,
+        share: 0.0,
+        finite: 0,
+        non_finite: 0,
+        unreadable: false,
+    };
+
+    #[inline]
+    fn add(&mut self, value: f64, weight: f64) {
+        if value.is_finite() {
+            self.min = if value < self.min { value } else { self.min };
+            self.max = if value > self.max { value } else { self.max };
+            (self.share, self.finite) = (self.share + value * weight, self.finite + 1);
+        } else {
+            self.non_finite += 1;
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        (self.share, self.finite) = (self.share + other.share, self.finite + other.finite);
+        self.non_finite += other.non_finite;
+        self.unreadable |= other.unreadable;
+    }
+}
+
+/// How a block's finite elements become one number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Reduction {
+    /// The one farthest from zero, so that no outlier hides.
+    #[default]
+    Extreme,
+    /// Their mean.
+    Mean,
+    /// The least.
+    Min,
+    /// The greatest.
+    Max,
+}
+
+impl Reduction {
+    /// Every one.
+    pub const ALL: [Self; 4] = [Self::Extreme, Self::Mean, Self::Min, Self::Max];
+
+    /// What to call it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Extreme => "value farthest from zero",
+            Self::Mean => "mean",
+            Self::Min => "minimum",
+            Self::Max => "maximum",
+        }
+    }
+}
+
+/// How a plane of elements is divided into blocks. Pairs are rows, then columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blocking {
+    /// The elements in the plane.
+    pub plane: [u64; 2],
+    /// The elements in a block. The last blocks may have fewer.
+    pub block: [u64; 2],
+}
+
+impl Blocking {
+    /// Divides `plane` into at most `most` blocks.
+    pub fn new(plane: [u64; 2], most: [u64; 2]) -> Self {
+        let block = [0, 1].map(|side| plane[side].div_ceil(most[side].clamp(1, MOST_BLOCKS)).max(1));
+        Self { plane, block }
+    }
+
+    /// The number of blocks.
+    pub fn size(&self) -> [usize; 2] {
+        [0, 1].map(|side| self.plane[side].div_ceil(self.block[side]) as usize)
+    }
+
+    /// The number, in row-major order, of the block with this element.
+    pub fn number(&self, row: u64, column: u64) -> usize {
+        (row / self.block[0]) as usize * self.size()[1] + (column / self.block[1]) as usize
+    }
+
+    /// The rows and columns of the block with this number.
+    pub fn elements(&self, number: usize) -> [Range<u64>; 2] {
+        let at = [number / self.size()[1], number % self.size()[1]];
+        [0, 1].map(|side| {
+            let start = at[side] as u64 * self.block[side];
+            start..self.plane[side].min(start + self.block[side])
+        })
+    }
+
+    fn area(&self) -> f64 {
+        (self.block[0] * self.block[1]) as f64
+    }
+}
+
+/// A plane of elements in blocks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heatmap {
+    /// How it is divided.
+    pub blocking: Blocking,
+    /// The blocks, row-major.
+    pub blocks: Vec<Block>,
+    /// Whether what was read can be trusted.
+    pub integrity: Integrity,
+}
+
+impl Heatmap {
+    /// One number for `block`, if it is readable and has a finite element.
+    pub fn value(&self, block: &Block, reduction: Reduction) -> Option<f64> {
+        (block.finite > 0 && !block.unreadable).then(|| match reduction {
+            Reduction::Mean => block.share * (self.blocking.area() / block.finite as f64),
+            Reduction::Extreme if -block.min > block.max => block.min,
+            Reduction::Min => block.min,
+            Reduction::Max | Reduction::Extreme => block.max,
+        })
+    }
+}
+
+/// The rows and columns of the plane that `picks` keep. One kept axis makes a single column.
+pub fn plane(picks: &Picks) -> [Range<u64>; 2] {
+    let mut kept = picks.kept().map(|axis| picks.0[axis].start..picks.0[axis].start + picks.0[axis].len);
+    [(); 2].map(|()| kept.next().unwrap_or(0..1))
+}
+
+/// Draws the `picks` of `tensor`, less those of `minus`, in at most `most` rows and columns of blocks.
+/// Complex numbers are drawn by their magnitude.
+pub async fn draw(
+    context: &Context,
+    tensor: &Tensor,
+    minus: Option<&Tensor>,
+    picks: &Picks,
+    most: [u64; 2],
+) -> Result<Heatmap> {
+    let tensors = || std::iter::once(tensor).chain(minus);
+    for other in tensors() {
+        if other.dtype.size().is_none() {
+            bail!("{} holds {} elements, and only numbers can be drawn", other.name, other.dtype);
+        } else if other.shape != tensor.shape {
+            bail!("the shapes {} and {} differ", text::shape(&other.shape), text::shape(&tensor.shape));
+        }
+    }
+    picks.check(&tensor.shape)?;
+    if picks.kept().count() > 2 {
+        bail!("a heatmap has at most two axes; choose an index on the others");
+    }
+    let blocking = Blocking::new(plane(picks).map(|side| side.end - side.start), most);
+    let mut blocks = vec![Block::EMPTY; blocking.size().iter().product()];
+    let size = tensors().filter_map(|tensor| tensor.dtype.size()).sum::<usize>() as u64;
+    let step = tensors().map(window::chunk_len).max().unwrap_or(1);
+    // A shape may declare far more than its slices hold; that must not become countless tasks.
+    let stored = tensors().map(Tensor::stored_bytes).fold(0, u64::saturating_add);
+    if picks.count() > stored.saturating_mul(64).saturating_add(1 << 30) {
+        bail!("{} declares far more elements than it stores. Zoom in on a part", tensor.name);
+    }
+    let per_task = (plan::task_bytes(picks.count() * size) / size).max(step);
+    let task = |next: &mut u64, chunk: Picks| Some((std::mem::replace(next, *next + chunk.count()), chunk));
+    let tasks = picks.chunks(per_task).scan(0, task).collect();
+    let round = Reduce { tensor: tensor.clone(), minus: minus.cloned(), blocking, size, step, tasks };
+    let mut parts = context.run(round);
+    while let Some(part) = parts.next().await {
+        let (first, part) = part?;
+        blocks[first..].iter_mut().zip(&part).for_each(|(block, part)| block.merge(part));
+    }
+    let mut integrity = Integrity::Verified;
+    for tensor in tensors() {
+        window::verify(context, tensor, picks, false).await;
+        integrity = integrity.and(window::integrity(&context.reader, tensor, picks));
+        // A checksum fails only once its last byte is read, so the blocks are marked afterwards.
+        let tiles = tensor.slices.iter().map(|slice| &slice.tile);
+        let damaged = tiles.filter(|tile| context.reader.ledger.of(&tile.cells).sound().is_err());
+        for [rows, columns] in damaged.filter_map(|tile| Some(plane(&picks.within(tile)?.1))) {
+            for row in rows.start / blocking.block[0]..rows.end.div_ceil(blocking.block[0]) {
+                let at = |column| blocking.number(row * blocking.block[0], column);
+                blocks[at(columns.start)..=at(columns.end - 1)].iter_mut().for_each(|b| b.unreadable = true);
+            }
+        }
+    }
+    Ok(Heatmap { blocking, blocks, integrity })
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Reduce {
+    tensor: Tensor,
+    minus: Option<Tensor>,
+    blocking: Blocking,
+    /// Bytes read for each element.
+    size: u64,
+    /// Elements read at a time.
+    step: u64,
+    /// Each task's first element in the plane, and its picks.
+    tasks: Vec<(u64, Picks)>,
+}
+
+impl Round for Reduce {
+    /// The number of a block, and the blocks from that one on.
+    type Output = (usize, Vec<Block>);
+
+    fn costs(&self) -> Vec<u64> {
+        self.tasks.iter().map(|(_, picks)| picks.count() * self.size).collect()
+    }
+
+    fn most_at_once(&self) -> usize {
+        Context::fitting(self.step * (self.size + 16))
+    }
+
+    async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {
+        let ((start, picks), blocking) = (&self.tasks[task], &self.blocking);
+        let (columns, weight) = (blocking.plane[1], 1.0 / blocking.area());
+        let first = blocking.number(start / columns, 0);
+        let last = blocking.number((start + picks.count() - 1) / columns, columns - 1);
+        let (mut blocks, mut at) = (vec![Block::EMPTY; last + 1 - first], *start);
+        for step in picks.chunks(self.step) {
+            let values = window::read(&context.reader, &self.tensor, &step).await?;
+            let minus = match &self.minus {
+                Some(minus) => Some(window::read(&context.reader, minus, &step).await?),
+                None => None,
+            };
+            let floats = values.sound().ok().filter(|all| all.dtype == DType::Float32 && minus.is_none());
+            let (origin, end) = (at, at + step.count());
+            while at < end {
+                let (row, column) = (at / columns, at % columns);
+                let len =
+                    (blocking.block[1] - column % blocking.block[1]).min(columns - column).min(end - at);
+                let line = (at - origin) as usize..(at - origin + len) as usize;
+                let block = &mut blocks[blocking.number(row, column) - first];
+                if let Some(floats) = floats {
+                    let floats = floats.bytes_of(line).as_chunks().0.iter();
+                    floats.for_each(|bytes| block.add(f32::from_le_bytes(*bytes).into(), weight));
+                } else {
+                    for number in line {
+                        match (values.get(number), minus.as_ref().map(|minus| minus.get(number)).transpose())
+                        {
+                            (Ok(value), Ok(minus)) => block.add(drawn(value, minus), weight),
+                            _ => block.unreadable = true,
+                        }
+                    }
+                }
+                at += len;
+            }
+        }
+        Ok((first, blocks))
+    }
+}
+
+/// The number that stands for `value - minus`.
+fn drawn(value: Scalar<'_>, minus: Option<Scalar<'_>>) -> f64 {
+    let parts = |value: Scalar<'_>| match value {
+        Scalar::C64(re, im) => (re.into(), Some(im.into())),
+        Scalar::C128(re, im) => (re, Some(im)),
+        real => (real.to_f64().unwrap_or(f64::NAN), None),
+    };
+    if let Some((value, minus)) = value.to_int().zip(minus.and_then(Scalar::to_int)) {
+        return (value - minus) as f64;
+    }
+    match (parts(value), minus.map_or((0.0, None), parts)) {
+        ((value, None), (minus, None)) => value - minus,
+        ((re, im), minus) => (re - minus.0).hypot(im.unwrap_or(0.0) - minus.1.unwrap_or(0.0)),
+    }
+}
