@@ -38,6 +38,7 @@ pub mod job;
 pub mod limits;
 pub mod model;
 pub mod problem;
+pub mod remote;
 pub mod source;
 pub mod stored;
 pub mod synth;

@@ -49,7 +49,7 @@ pub(super) async fn find(
         let (file, finding) = match present.get(&shard) {
             Some(file) => ((*file).clone(), examine(source, file, end, index.lost.is_empty()).await),
             None => {
-                let file = File { path: names::data_path(&prefix, shard).into(), size: 0 };
+                let file = File::new(names::data_path(&prefix, shard), 0);
                 let message = format!("{} is missing; it should hold {}", file.name(), text::bytes(end));
                 let advice = "A restore fails. Add the file beside the index; the other shards can still be read here.";
                 (file, (end > 0).then(|| Problem::error("missing-shard", message, advice)))

@@ -1,5 +1,7 @@
 //! `ckptscope ls`
 
+use std::sync::Arc;
+
 use futures::{StreamExt, stream};
 use serde::Serialize;
 
@@ -14,7 +16,7 @@ use crate::model::sizes::Sizes;
 use crate::model::sparse::Sparse;
 use crate::problem::Problem;
 use crate::table::family::Kind;
-use crate::table::{SegmentSummary, Stretch, Summary};
+use crate::table::{SegmentSummary, Stretch, Summary, Table};
 use crate::{Result, text};
 
 /// List a checkpoint's tables and tensors, or the partitions and slices of one
@@ -72,8 +74,10 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         Some(Item::Tensor(tensor, kind)) => (Vec::new(), vec![(tensor, kind)]),
         None => (checkpoint.tables.clone(), checkpoint.tensors().collect()),
     };
-    let summarise = async |table| {
-        let table = prepare::for_lookup(context, table).await;
+    // Overlapped, so that a server's latency is not paid once for each table.
+    let tables = stream::iter(tables).map(|table| prepare::for_lookup(context, table)).buffered(16);
+    let tables: Vec<_> = tables.collect().await;
+    let summarise = async |table: Arc<Table>| {
         let counted = prepare::for_scan(context, table.clone()).await;
         let mut summary = counted.as_ref().unwrap_or(&table).summary(&context.reader.ledger);
         summary.missing.extend(counted.err());

@@ -3,7 +3,10 @@
 mod files;
 mod get;
 mod ls;
+mod network;
 mod output;
+mod s3;
+mod serve;
 mod session;
 mod show;
 mod synth;
@@ -11,7 +14,7 @@ mod tree;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
 use session::Session;
 
@@ -22,8 +25,10 @@ Examples:
   ckptscope ls runs/ctr                      tables and tensors of the newest checkpoint
   ckptscope ls runs/ctr user_id              one table's partitions
   ckptscope get runs/ctr user_id 42 -7       what is stored for these ids
+  ckptscope ls s3://models/ctr               the same from a store, or by http(s) URL
+  ckptscope serve runs                       browse this host's checkpoints in the viewer
 
-PATH is a checkpoint's prefix, any of its files, or a folder (the newest checkpoint there).
+PATH is a checkpoint's prefix, any of its files, or a folder (the newest checkpoint there), local or by URL.
 Exit status: 0 fine, 1 an error or difference was found, 2 could not run.";
 
 /// Look inside TensorFlow checkpoints and their embedding tables, at any size.
@@ -44,7 +49,16 @@ enum Command {
     Show(show::Args),
     Tree(tree::Args),
     Files(files::Args),
+    Serve(serve::Args),
     Synth(synth::Args),
+    /// Print a shell's completion script
+    #[command(after_help = "Examples:
+  ckptscope completions bash > ~/.local/share/bash-completion/completions/ckptscope
+  ckptscope completions fish > ~/.config/fish/completions/ckptscope.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command that ran has ended.
@@ -68,7 +82,14 @@ async fn run(command: Command, session: &Session, out: &mut Output) -> Result<Ou
         Command::Show(args) => show::run(args, session, out).await,
         Command::Tree(args) => tree::run(args, session, out).await,
         Command::Files(args) => files::run(args, session, out).await,
+        Command::Serve(args) => serve::run(&args, out).await,
         Command::Synth(args) => synth::run(&args, out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ckptscope", &mut script);
+            out.write(|stdout| stdout.write_all(&script));
+            Ok(Outcome::Fine)
+        }
     }
 }
 

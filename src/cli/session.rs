@@ -1,19 +1,26 @@
 //! From a PATH on the command line to an open checkpoint.
 
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Output;
-use crate::Result;
+use super::network::Network;
+use super::{Output, s3};
 use crate::array::DType;
 use crate::checkpoint::Checkpoint;
 use crate::discover::{Candidate, Folder, names};
 use crate::job::{Context, Progress, Threads, open};
+use crate::remote::{Address, Remote, is_url};
 use crate::source::disk::{self, Disk};
-use crate::source::split_path;
+use crate::source::{ByteStream, File, Source, split_path};
 use crate::stored::Reader;
 use crate::table::family::Types;
+use crate::{Result, bail};
+
+/// Threads mostly wait when they read from a network, so there are at least this many then.
+const NETWORK_THREADS: usize = 12;
 
 /// Options for opening a checkpoint.
 #[derive(clap::Args)]
@@ -27,55 +34,139 @@ pub(super) struct OpenArgs {
     value_type: Option<DType>,
 }
 
+/// The disk and the network, told apart by a file's path.
+struct Anywhere {
+    disk: Disk,
+    remote: Remote<Network>,
+    uses_network: AtomicBool,
+}
+
+impl Source for Anywhere {
+    fn stream(&self, file: &File, range: Range<u64>) -> Box<dyn ByteStream + '_> {
+        if is_url(&file.path) { self.remote.stream(file, range) } else { self.disk.stream(file, range) }
+    }
+
+    fn seek_cost(&self) -> u64 {
+        if self.uses_network.load(Ordering::Relaxed) {
+            self.remote.seek_cost()
+        } else {
+            self.disk.seek_cost()
+        }
+    }
+}
+
 pub(super) struct Session {
     pub context: Context,
+    source: Arc<Anywhere>,
+}
+
+/// Whether a subfolder called `name` is searched for checkpoints.
+pub(super) fn is_searched(name: &str) -> bool {
+    !matches!(name, ".git" | "node_modules")
+}
+
+/// The folder to list for the prefix or file `path`. A checkpoint may reach beyond the folder of one of its files.
+pub(super) fn folder_around(path: &str) -> &str {
+    let place = split_path(path).0;
+    let (above, own) = split_path(place.trim_end_matches('/'));
+    if names::is_companion_folder(own) && own != names::DELTA_FOLDER && !above.ends_with("://") {
+        above
+    } else {
+        place
+    }
+}
+
+/// Whether `path` means a folder. A prefix wins over a folder of the same name, as it does in TensorFlow.
+pub(super) fn is_folder(path: &str) -> bool {
+    Path::new(path).is_dir() && !Path::new(&format!("{path}.index")).exists()
+}
+
+/// The SavedModel of which `folder` is the variables.
+fn model_above(folder: &str) -> Option<&str> {
+    folder.strip_suffix("variables/").filter(|model| model.is_empty() || model.ends_with('/'))
+}
+
+fn announce(folder: &Folder, newest: &Candidate, out: &Output) {
+    match folder.candidates.len() {
+        1 => out.note(format!("Reading {}", newest.label)),
+        count => out.note(format!("Reading {}, the newest of {count} in the folder", newest.label)),
+    }
 }
 
 impl Session {
     pub fn new(progress: Rc<Progress>) -> Self {
-        let source = Arc::new(Disk::default());
-        Self {
-            context: Context {
-                reader: Reader::new(source.clone()),
-                executor: Some(Rc::new(Threads(source))),
-                progress,
-            },
-        }
+        let remote = Remote::new(Network::default());
+        let source = Arc::new(Anywhere { disk: Disk::default(), remote, uses_network: false.into() });
+        let (reader, threads) = (Reader::new(source.clone()), Threads(source.clone()));
+        Self { context: Context { reader, executor: Some(Rc::new(threads)), progress }, source }
     }
 
     /// The files around `path`, and the checkpoint that it means.
     pub async fn find(&self, path: &str, out: &Output) -> Result<(Folder, Candidate)> {
-        let source = &*self.context.reader.source;
+        if is_url(path) {
+            return self.find_remote(&Address::parse(path)?, out).await;
+        } else if let Some((scheme, _)) = path.split_once("://").filter(|_| !Path::new(path).exists()) {
+            bail!(
+                "ckptscope reads http://, https:// and s3:// URLs, not {scheme}://. For a store like S3, such as OSS, use s3:// and set AWS_ENDPOINT_URL"
+            );
+        }
+        let source = &self.source.disk;
         let path = &if cfg!(windows) { path.replace('\\', "/") } else { path.into() };
-        // A prefix wins over a folder of the same name, as it does in TensorFlow.
-        if Path::new(path).is_dir() && !Path::new(&format!("{path}.index")).exists() {
+        if is_folder(path) {
             let place = format!("{}/", path.trim_end_matches('/'));
-            let mut files = disk::list(&place, &|name| !matches!(name, ".git" | "node_modules"))?;
-            if let Some(model) =
-                place.strip_suffix("variables/").filter(|model| model.is_empty() || model.ends_with('/'))
-            {
+            let mut files = disk::list(&place, &is_searched)?;
+            if let Some(model) = model_above(&place) {
                 files.extend(
                     disk::list(model, &|_| false)?.into_iter().filter(|file| file.name() == "saved_model.pb"),
                 );
             }
             let folder = Folder::scan(source, files).await;
             let newest = folder.newest().map_err(|reason| reason.within(path))?.clone();
-            let others = folder.candidates.len() - 1;
-            let among = if others > 0 {
-                format!(", the newest of {} in the folder", others + 1)
-            } else {
-                String::new()
-            };
-            out.note(format!("Reading {}{among}", newest.label));
+            announce(&folder, &newest, out);
             return Ok((folder, newest));
         }
-        // The checkpoint may reach beyond the folder that one of its files is in.
-        let place = split_path(path).0;
-        let (above, own) = split_path(place.trim_end_matches('/'));
-        let place = if names::is_companion_folder(own) && own != names::DELTA_FOLDER { above } else { place };
-        let folder = Folder::scan(source, disk::list(place, &names::is_companion_folder)?).await;
+        let folder =
+            Folder::scan(source, disk::list(folder_around(path), &names::is_companion_folder)?).await;
         let candidate = folder.named(source, path).await?.clone();
         Ok((folder, candidate))
+    }
+
+    async fn find_remote(&self, address: &Address, out: &Output) -> Result<(Folder, Candidate)> {
+        self.source.uses_network.store(true, Ordering::Relaxed);
+        if std::env::var_os("RAYON_NUM_THREADS").is_none() {
+            let cores = std::thread::available_parallelism().map_or(1, usize::from);
+            // This fails only if the threads have started already, and those will do.
+            _ = rayon::ThreadPoolBuilder::new().num_threads(cores.max(NETWORK_THREADS)).build_global();
+        }
+        let (remote, path) = (&self.source.remote, &*address.path);
+        let inside = format!("{}/", path.trim_end_matches('/'));
+        let (folder, candidate) = match path.starts_with("s3:") {
+            true => remote.choose(self.objects(path, &inside).await?, path).await?,
+            false => remote.find(address).await?,
+        };
+        if candidate.prefix.starts_with(&inside) {
+            announce(&folder, &candidate, out);
+        }
+        Ok((folder, candidate))
+    }
+
+    /// The objects in the folder `inside`, or those around the prefix or file `path`.
+    async fn objects(&self, path: &str, inside: &str) -> Result<Vec<File>> {
+        let remote = &self.source.remote;
+        let mut files = s3::list(remote, inside, &is_searched).await?;
+        if path != inside {
+            match s3::list(remote, folder_around(path), &names::is_companion_folder).await {
+                Ok(around) => files.extend(around),
+                // A policy may allow listing the folder alone.
+                Err(_) if !files.is_empty() => {}
+                Err(reason) => return Err(reason),
+            }
+        } else if let Some(model) = model_above(inside) {
+            files.extend(s3::list(remote, model, &|_| false).await?);
+        }
+        files.sort();
+        files.dedup_by(|a, b| a.path == b.path);
+        Ok(files)
     }
 
     /// Opens the checkpoint that `path` means.
@@ -93,6 +184,10 @@ impl Session {
         args: &OpenArgs,
     ) -> Result<Checkpoint> {
         let types = Types { table: None, key: args.key_type, value: args.value_type };
-        open::with_graph(&self.context, folder, candidate, &[types]).await
+        let probed = self.source.remote.complete(folder, candidate).await?;
+        let folder = probed.as_ref().map_or(folder, |(folder, _)| folder);
+        let mut checkpoint = open::with_graph(&self.context, folder, candidate, &[types]).await?;
+        checkpoint.notes.extend(probed.into_iter().flat_map(|(_, notes)| notes));
+        Ok(checkpoint)
     }
 }

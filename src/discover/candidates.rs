@@ -86,6 +86,27 @@ impl Candidate {
         (if shared.is_empty() { inside(beside.into()) } else { shared }, false)
     }
 
+    /// All the files that it is read from.
+    pub fn files<'a>(&'a self, folder: &'a Folder) -> Vec<&'a File> {
+        let listed = match &self.form {
+            Form::Bundle(index) => std::slice::from_ref(index),
+            Form::Parts(files) | Form::V1(files) => files,
+            Form::SideFiles => &[],
+        };
+        let beside = folder.starting_with(&format!("{}-", self.prefix));
+        let (record, rows) = (format!("{}.index", names::SSD_RECORD), format!("{}/", names::SSD_FOLDER));
+        let records = beside.iter().filter(|file| file.path.ends_with(&record));
+        let mut files: Vec<&File> = listed.iter().chain(&self.delta).chain(records).collect();
+        let shards = |index: &&File| folder.shards_of(&names::prefix_of_index(&index.path)).into_values();
+        files.extend(files.iter().flat_map(shards).collect::<Vec<_>>());
+        let holds_rows =
+            |file: &&File| split_path(&file.path).0.ends_with(&rows) && file.path.ends_with(".emb");
+        files.extend(
+            beside.iter().filter(holds_rows).chain(self.graph_file(folder)).chain(self.side_files(folder).0),
+        );
+        files
+    }
+
     /// Whether the file at `path` is one of its own.
     pub(super) fn owns(&self, folder: &Folder, path: &str) -> bool {
         let is = |file: &File| *file.path == *path;

@@ -4,7 +4,7 @@ mod candidates;
 pub mod foreign;
 pub mod names;
 mod nothing;
-mod state;
+pub(crate) mod state;
 
 use std::collections::BTreeMap;
 

@@ -1,18 +1,35 @@
 //! The text file called `checkpoint`, which names the newest save.
 
+use crate::Result;
 use crate::source::{File, Source};
 
 /// The entry that matters is the first line.
 const HEAD_BYTES: u64 = 16 << 10;
+/// Room for tens of thousands of steps.
+const WHOLE_BYTES: u64 = 4 << 20;
 
 /// The base name of the prefix that a state file calls the newest. Its folder is often another machine's.
-pub(super) async fn newest(source: &dyn Source, file: &File) -> Option<String> {
+pub(crate) async fn newest(source: &dyn Source, file: &File) -> Option<String> {
     parse(&String::from_utf8_lossy(&source.head(file, HEAD_BYTES).await.ok()?))
 }
 
+/// The base names of all the prefixes that a state file lists, from the newest to the oldest.
+pub(crate) async fn all(source: &dyn Source, file: &File) -> Result<Vec<String>> {
+    let bytes = source.head(file, WHOLE_BYTES).await?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(parse(&text).into_iter().chain(base_names(&text, "all_model_checkpoint_paths").rev()).collect())
+}
+
 fn parse(text: &str) -> Option<String> {
-    let mut fields = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once(':'));
-    let (_, value) = fields.find(|(field, _)| field.trim() == "model_checkpoint_path")?;
+    base_names(text, "model_checkpoint_path").next()
+}
+
+fn base_names(text: &str, wanted: &str) -> impl DoubleEndedIterator<Item = String> {
+    let fields = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once(':'));
+    fields.filter(move |(field, _)| field.trim() == wanted).filter_map(|(_, value)| base_name(value))
+}
+
+fn base_name(value: &str) -> Option<String> {
     let path = unescape(value.trim().strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?);
     path.rsplit(['/', '\\']).next().map(String::from)
 }

@@ -104,7 +104,7 @@ pub fn list(folder: &str, enter: &dyn Fn(&str) -> bool) -> Result<Vec<File>> {
                 continue;
             };
             if about.is_file() {
-                files.push(File { path: format!("{path}{name}").into(), size: about.len() });
+                files.push(File::new(format!("{path}{name}"), about.len()));
             } else if about.is_dir() && depth < DEEPEST_FOLDER && enter(&name) {
                 pending.push((format!("{path}{name}/"), depth + 1));
             }

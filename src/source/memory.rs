@@ -16,8 +16,7 @@ pub struct Memory(pub BTreeMap<String, Vec<u8>>);
 impl Memory {
     /// Lists the files.
     pub fn files(&self) -> Vec<File> {
-        let file =
-            |(path, bytes): (&String, &Vec<u8>)| File { path: (**path).into(), size: bytes.len() as u64 };
+        let file = |(path, bytes): (&String, &Vec<u8>)| File::new(&**path, bytes.len() as u64);
         self.0.iter().map(file).collect()
     }
 }

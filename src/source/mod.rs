@@ -14,15 +14,21 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, bail, limits};
 
 /// A file that a [`Source`] can read.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct File {
     /// Its path, with `/` between folders. The source knows the file by this.
     pub path: Arc<str>,
     /// Its size when it was listed.
     pub size: u64,
+    /// A digest of what its server called this version of it, or 0.
+    pub version: u64,
 }
 
 impl File {
+    /// A file of no known version.
+    pub fn new(path: impl Into<Arc<str>>, size: u64) -> Self {
+        Self { path: path.into(), size, version: 0 }
+    }
     /// The path's last part.
     pub fn name(&self) -> &str {
         split_path(&self.path).1

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::cursor::{dequantise, to_little_endian};
 use super::{Cells, Layout, Reader, Records, Segment};
 use crate::array::{Array, Keys};
-use crate::source::File;
+
 use crate::{Result, error};
 
 /// Reads kept in flight at once, to hide latency.
@@ -150,16 +150,13 @@ impl Reader {
         let mut wanted = Vec::new();
         for (index, range) in ranges.into_iter().enumerate() {
             match range.and_then(|(segment, range)| Ok((&segment.data.file, segment.locate(range)?))) {
-                Ok((file, range)) => wanted.push((index, (&*file.path, file.size), range)),
+                Ok((file, range)) => wanted.push((index, file, range)),
                 Err(reason) => found[index] = Err(reason),
             }
         }
         let groups = merge(wanted, self.source.seek_cost(), LARGEST_READ);
         let mut reads = stream::iter(groups)
-            .map(|group| async move {
-                let file = File { path: group.place.0.into(), size: group.place.1 };
-                (self.source.read(&file, group.range.clone()).await, group)
-            })
+            .map(|group| async move { (self.source.read(group.place, group.range.clone()).await, group) })
             .buffer_unordered(OVERLAP);
         while let Some((bytes, group)) = reads.next().await {
             for (index, range) in group.members {

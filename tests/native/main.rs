@@ -4,4 +4,7 @@
 mod common;
 mod corpus;
 mod model;
+mod remote;
+mod serve;
+mod servers;
 mod tensors;

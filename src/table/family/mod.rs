@@ -9,6 +9,7 @@ mod monolith;
 mod tfra;
 
 use serde::{Deserialize, Serialize};
+pub(crate) use tfra::side_file_variables;
 
 use super::Table;
 use crate::array::DType;

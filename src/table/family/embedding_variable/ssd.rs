@@ -93,7 +93,7 @@ async fn open(evidence: &Evidence<'_>, index: &File, found: &mut Found) -> Resul
                 let reason = error!("{path} is missing. Add the folder beside the index");
                 let advice = "A restore loses the rows in it. Copy the whole checkpoint folder.";
                 found.problems.push(Problem::error("missing-side-file", &reason, advice).in_file(&path));
-                Segment::side_file(File { path: path.into(), size: 0 }, Some(reason))
+                Segment::side_file(File::new(path, 0), Some(reason))
             }
         };
         if count > 0 && segment.data.unusable.is_none() {

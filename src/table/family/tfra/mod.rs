@@ -15,6 +15,7 @@ use crate::table::{
     Column, Gap, Markers, Partition, Role, Routing, Rule, Run, Search, ShardHash, Store, Table, VALUES,
 };
 use crate::{error, text};
+pub(crate) use variable::side_file_variables;
 
 pub(super) fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
     let mut variables = variable::in_bundle(evidence, found);

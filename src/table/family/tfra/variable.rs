@@ -9,11 +9,13 @@
 use std::collections::BTreeMap;
 
 use super::naming;
-use crate::bundle::Tensor;
+use crate::bundle::{Bundle, Tensor};
 use crate::discover::names;
 use crate::source::{File, split_path};
 use crate::table::family::{Evidence, Found, Kind, key_value_pair};
 use crate::{Error, error, limits};
+
+const MARKER: &str = "-shard_upsert_restore";
 
 /// Variables by flattened name, which is all that side files know of them.
 pub(super) type Variables<'a> = BTreeMap<String, Variable<'a>>;
@@ -88,7 +90,7 @@ pub(super) fn in_bundle<'a>(evidence: &Evidence<'a>, found: &mut Found) -> Varia
     let (bundle, mut variables) = (evidence.bundle, Variables::new());
     for tensor in found.unclaimed(bundle) {
         let pair = key_value_pair(bundle, tensor).filter(|_| tensor.shape.len() == 1);
-        let stem = pair.map(|(stem, _)| stem).or(tensor.name.strip_suffix("-shard_upsert_restore"));
+        let stem = pair.map(|(stem, _)| stem).or(tensor.name.strip_suffix(MARKER));
         let Some((variable, number)) = stem.and_then(|stem| by_object(stem).or_else(|| by_name(stem))) else {
             if tensor.name.ends_with("-prev_global_shard_num") {
                 found.claim(bundle, tensor, Kind::Placeholder);
@@ -111,6 +113,17 @@ pub(super) fn in_bundle<'a>(evidence: &Evidence<'a>, found: &mut Found) -> Varia
             found.claim(bundle, values, Kind::InTable);
             variable.shards.insert(number, Shard::Tensors(tensor, values));
         }
+    }
+    variables
+}
+
+/// The flat name of each variable that `bundle` marks as being in side files, and its shards in each process.
+pub(crate) fn side_file_variables(bundle: &Bundle) -> BTreeMap<String, u32> {
+    let stems = bundle.tensors.iter().filter_map(|tensor| tensor.name.strip_suffix(MARKER));
+    let mut variables = BTreeMap::new();
+    for (variable, _) in stems.filter_map(|stem| by_object(stem).or_else(|| by_name(stem))) {
+        let shards = variables.entry(variable.flat).or_insert(0);
+        *shards = variable.per_rank.max(*shards);
     }
     variables
 }

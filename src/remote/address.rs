@@ -1,0 +1,120 @@
+//! URLs, split into the part that may be shown and the secrets that may not.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::served;
+use crate::{Result, bail};
+
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'@');
+
+/// A URL that the user gave. It has no `Debug`, so that its secrets cannot reach a message.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Address {
+    /// The scheme, host and unescaped path. Files' paths, and so all messages, are made from this alone.
+    pub path: String,
+    /// What followed the `?`: a token or a signature, sent with every request.
+    pub(super) query: Option<String>,
+    /// The `user:password` before the host, still escaped.
+    pub(super) login: Option<String>,
+}
+
+/// Whether `path` is a URL of a kind that can be read.
+pub fn is_url(path: &str) -> bool {
+    let scheme = path.split_once("://").map_or("", |(scheme, _)| scheme);
+    ["http", "https", "s3"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
+}
+
+/// Splits a URL that has no query into its scheme and host, and the rest.
+pub fn split_origin(url: &str) -> (&str, &str) {
+    let host = url.find("://").map_or(0, |at| at + 3);
+    url.split_at(url[host..].find('/').map_or(url.len(), |slash| host + slash))
+}
+
+/// Undoes a URL's escapes.
+pub fn unescape(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into()
+}
+
+/// The URL of the file at `path`, without secrets.
+pub fn public_url(path: &str) -> String {
+    match split_origin(path) {
+        (origin, _) if origin.starts_with("s3:") => path.into(),
+        (origin, rest) => format!("{origin}{}", utf8_percent_encode(rest, ESCAPED)),
+    }
+}
+
+impl Address {
+    /// Reads a URL. The link that `ckptscope serve` prints stands for the folder that it serves.
+    pub fn parse(url: &str) -> Result<Self> {
+        let Some((scheme, rest)) = url.trim().split_once("://").filter(|_| is_url(url.trim())) else {
+            bail!("Expected a URL that starts with http:// or https://");
+        };
+        let scheme = scheme.to_ascii_lowercase();
+        // An object's key is not escaped, and may hold `?` and `#`.
+        let split = |text, mark| match str::split_once(text, mark).filter(|_| scheme != "s3") {
+            Some((before, after)) => (before, Some(after)),
+            None => (text, None),
+        };
+        let (rest, fragment) = split(rest, '#');
+        let (rest, query) = split(rest, '?');
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let (login, host) = authority.rsplit_once('@').map_or((None, authority), |(a, b)| (Some(a), b));
+        let port = host.rsplit_once(':').filter(|_| !host.ends_with(']')).map(|(_, port)| port);
+        let plain = |c: char| c.is_alphanumeric() || "-._:[]".contains(c);
+        if host.is_empty() || !host.chars().all(plain) || port.is_some_and(|p| p.parse::<u16>().is_err()) {
+            bail!("The URL has no valid host. In a password, write / ? # as %2F %3F %23");
+        }
+        if scheme == "s3" {
+            if login.is_some() {
+                bail!("Give S3 credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL");
+            }
+            return Ok(Self { path: format!("s3://{host}/{path}"), query: None, login: None });
+        }
+        let address = Self {
+            path: format!("{scheme}://{}/{}", host.to_lowercase(), unescape(path)),
+            query: query.filter(|query| !query.is_empty()).map(String::from),
+            login: login.map(String::from),
+        };
+        let token = fragment.and_then(|all| all.split('&').find_map(|pair| pair.strip_prefix("token=")));
+        Ok(match token {
+            Some(token) => Self { path: served::root(&address.path), ..address }.with_token(token),
+            None => address,
+        })
+    }
+
+    /// The same place, asked for with a token of `ckptscope serve`.
+    pub fn with_token(self, token: &str) -> Self {
+        Self { query: Some(format!("{}={token}", served::TOKEN_PARAMETER)), ..self }
+    }
+
+    /// Whether it has a token, a signature or a password.
+    pub fn has_secrets(&self) -> bool {
+        self.query.is_some() || self.login.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_stay_out_of_the_path() {
+        let address = Address::parse("HTTPS://me:p@ss@Host:8443/a%20b/m.index?sig=x/y#top").unwrap();
+        assert_eq!(address.path, "https://host:8443/a b/m.index");
+        assert_eq!((address.login.unwrap(), address.query.unwrap()), ("me:p@ss".into(), "sig=x/y".into()));
+        assert_eq!(public_url("http://h/a b/50%?#"), "http://h/a%20b/50%25%3F%23");
+        assert_eq!(Address::parse("s3://bucket/a%20?b").unwrap().path, "s3://bucket/a%20?b");
+        for unclear in ["http://me:secret/word@host/a", "s3://key:secret@bucket/a", "ftp://me:secret@h"] {
+            assert!(!Address::parse(unclear).err().unwrap().0.contains("secret"));
+        }
+    }
+
+    #[test]
+    fn a_served_link_means_its_folder() {
+        let address = Address::parse("http://[::1]:80/proxy/#token=abc").unwrap();
+        assert_eq!(address.path, "http://[::1]:80/proxy/~files/");
+        assert_eq!(address.query.unwrap(), "access=abc");
+    }
+}

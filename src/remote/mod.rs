@@ -1,0 +1,258 @@
+//! Checkpoints by URL. Retrying, noticing a changed file and finding files are done here for both targets, each
+//! of which supplies a [`Transport`].
+
+mod address;
+mod probe;
+pub mod served;
+mod siblings;
+mod transport;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use address::{Address, is_url, public_url, split_origin, unescape};
+use futures::future::LocalBoxFuture;
+use futures::stream::LocalBoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+pub use transport::{Failure, Part, Reply, Request, Transport, version};
+
+use crate::discover::{Candidate, Folder};
+use crate::source::{ByteStream, File, Source};
+use crate::{Error, Result, bail, error};
+
+/// Milliseconds to wait before each new attempt.
+const PAUSES: [u32; 5] = [50, 200, 600, 1500, 3000];
+/// The longest `Retry-After` that is obeyed, in seconds.
+const LONGEST_PAUSE: u32 = 20;
+/// Long ranges are fetched in pieces, each read to its end at once. A response left waiting would hold one of a
+/// browser's six connections, and a scan of more columns than that would never finish.
+const WINDOW_BYTES: u64 = 4 << 20;
+/// Pieces of one range in flight.
+const WINDOWS: usize = 2;
+/// Small requests in flight.
+const OVERLAP: usize = 32;
+/// The budget for indexes and state files, which are read once to find files and again to open them.
+const KEPT_BYTES: usize = 64 << 20;
+
+/// Files on servers, known by their URLs without secrets.
+pub struct Remote<T> {
+    /// What carries the requests.
+    pub transport: T,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    addresses: Vec<Address>,
+    kept: HashMap<Arc<str>, (u64, Vec<u8>)>,
+    kept_bytes: usize,
+}
+
+impl<T: Transport> Remote<T> {
+    /// Sends nothing until a file is asked for.
+    pub fn new(transport: T) -> Self {
+        Self { transport, state: Mutex::default() }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Uses the secrets of `address` for the files around it.
+    pub fn admit(&self, address: &Address) {
+        let addresses = &mut self.state().addresses;
+        addresses.retain(|known| known.path != address.path);
+        addresses.push(address.clone());
+    }
+
+    /// A request with the secrets of the nearest address on the same origin.
+    fn request(&self, path: &str, part: Part) -> Request {
+        let state = self.state();
+        let own = state.addresses.iter().filter(|given| split_origin(&given.path).0 == split_origin(path).0);
+        let shared =
+            |given: &&Address| given.path.bytes().zip(path.bytes()).take_while(|(a, b)| a == b).count();
+        let nearest = own.max_by_key(shared);
+        let query = nearest.and_then(|given| given.query.as_ref()).map_or(String::new(), |q| format!("?{q}"));
+        Request { url: public_url(path) + &query, login: nearest.and_then(|given| given.login.clone()), part }
+    }
+
+    /// Sends `request` until there is an answer that another attempt would not change.
+    async fn send(&self, request: Request) -> Result<Reply, Failure> {
+        for pause in PAUSES {
+            let asked = match self.transport.send(request.clone()).await {
+                Ok(reply) if reply.is_transient() => reply.header("retry-after").and_then(|s| s.parse().ok()),
+                Err(Failure::Transient(_)) => None,
+                settled => return settled,
+            };
+            self.transport.pause(pause.max(LONGEST_PAUSE.min(asked.unwrap_or(0)) * 1000)).await;
+        }
+        self.transport.send(request).await
+    }
+
+    /// The text that `request` gives, such as a listing of `path`.
+    pub async fn document(&self, path: &str, request: Request) -> Result<String> {
+        match self.send(request).await.map_err(|failure| failure.explain(path))? {
+            reply if reply.status == 200 => Ok(String::from_utf8_lossy(&reply.body).into()),
+            reply => Err(reply.explain(path)),
+        }
+    }
+
+    /// Fetches `range`, and makes sure that it is that range of the version that was listed.
+    async fn window(&self, file: &File, range: Range<u64>) -> Result<Vec<u8>> {
+        let path = &*file.path;
+        let reply = self.send(self.request(path, Part::Bytes(range.clone()))).await;
+        let reply = reply.map_err(|failure| failure.explain(path))?;
+        let (start, size) = match reply.status {
+            206 => reply.start_and_size(),
+            200 if range == (0..file.size) && reply.length().is_some() => (Some(0), reply.length()),
+            200 => return Err(ignores_range(path)),
+            404 | 410 | 416 => return Err(changed(path)),
+            _ => return Err(reply.explain(path)),
+        };
+        let other_version = ![0, file.version].contains(&reply.version()) && file.version != 0;
+        if other_version || size.is_some_and(|size| size != file.size) {
+            return Err(changed(path));
+        }
+        if start.is_some_and(|start| start != range.start)
+            || reply.body.len() as u64 != range.end - range.start
+        {
+            bail!(
+                "{path}: asked for bytes {range:?}, but the server sent {} bytes from {}. Check any proxy between",
+                reply.body.len(),
+                start.unwrap_or(range.start)
+            );
+        }
+        Ok(reply.body)
+    }
+
+    fn remember(&self, file: &File, bytes: Vec<u8>) {
+        let mut state = self.state();
+        if state.kept_bytes + bytes.len() > KEPT_BYTES {
+            (state.kept, state.kept_bytes) = Default::default();
+        }
+        state.kept_bytes += bytes.len();
+        state.kept.insert(file.path.clone(), (file.version, bytes));
+    }
+
+    fn recall(&self, file: &File, range: &Range<u64>) -> Option<Vec<u8>> {
+        let state = self.state();
+        let (version, bytes) = state.kept.get(&file.path)?;
+        let same = *version == file.version && bytes.len() as u64 == file.size;
+        Some(bytes.get(range.start as usize..range.end as usize).filter(|_| same)?.to_vec())
+    }
+
+    /// Fetches `file` now, if it is small enough, for the reads to come.
+    async fn keep(&self, file: &File) -> Result<()> {
+        if file.size <= KEPT_BYTES as u64 / 2 && self.recall(file, &(0..0)).is_none() {
+            self.remember(file, (self as &dyn Source).read(file, 0..file.size).await?);
+        }
+        Ok(())
+    }
+
+    /// The files around an `http(s)` address, and the checkpoint that it means. Pass them through
+    /// [`Remote::complete`] before opening any candidate.
+    pub async fn find(&self, address: &Address) -> Result<(Folder, Candidate)> {
+        self.admit(address);
+        match served::split(&address.path) {
+            Some((root, _)) => self.choose(self.served_files(root).await?, &address.path).await,
+            None => {
+                let (files, path) = probe::Probe::new(self).entrances(&address.path).await?;
+                self.choose(files, &path).await
+            }
+        }
+    }
+
+    /// The checkpoint that `path` means among `files`: the newest under it, or the one that it names.
+    pub async fn choose(&self, mut files: Vec<File>, path: &str) -> Result<(Folder, Candidate)> {
+        let (inside, index) = (format!("{}/", path.trim_end_matches('/')), format!("{path}.index"));
+        let is_folder = path.ends_with('/')
+            || files.iter().all(|file| *file.path != index)
+                && files.iter().any(|f| f.path.starts_with(&inside));
+        if is_folder {
+            let graph = inside.strip_suffix("variables/").map(|model| format!("{model}saved_model.pb"));
+            files.retain(|file| file.path.starts_with(&inside) || Some(&*file.path) == graph.as_deref());
+        }
+        // A scan passes over a state file that it cannot read, and would then pick another step.
+        let states = files.iter().filter(|file| file.name() == "checkpoint" && file.size < WINDOW_BYTES);
+        stream::iter(states).map(|file| self.keep(file)).buffered(OVERLAP).try_collect::<()>().await?;
+        let folder = Folder::scan(self, files).await;
+        let candidate = match is_folder {
+            true => folder.newest().map_err(|reason| reason.within(path))?,
+            false => folder.named(self, path).await?,
+        };
+        Ok((folder.clone(), candidate.clone()))
+    }
+
+    /// Where there was no listing: `folder` with the other files of `candidate`, and notes on what could not be
+    /// looked for.
+    pub async fn complete(
+        &self,
+        folder: &Folder,
+        candidate: &Candidate,
+    ) -> Result<Option<(Folder, Vec<String>)>> {
+        if !is_url(&candidate.prefix)
+            || candidate.prefix.starts_with("s3:")
+            || served::split(&candidate.prefix).is_some()
+        {
+            return Ok(None);
+        }
+        probe::Probe::new(self).siblings(folder, candidate).await.map(Some)
+    }
+}
+
+fn changed(path: &str) -> Error {
+    error!("{path} was changed or removed while it was open. Wait for the save to end and open it again")
+}
+
+fn ignores_range(path: &str) -> Error {
+    error!(
+        "{path}: the server ignores Range and offers the whole file, which was not downloaded. Use one that \
+         serves ranges, such as `ckptscope serve` or nginx"
+    )
+}
+
+impl<T: Transport> Source for Remote<T> {
+    fn stream(&self, file: &File, range: Range<u64>) -> Box<dyn ByteStream + '_> {
+        let (piece, file, end) = (self.recall(file, &range), file.clone(), range.end);
+        let starts = if piece.is_some() { end..end } else { range }.step_by(WINDOW_BYTES as usize);
+        let fetch = move |start: u64| {
+            let file = file.clone();
+            async move { self.window(&file, start..end.min(start + WINDOW_BYTES)).await }
+        };
+        let coming = stream::iter(starts).map(fetch).buffered(WINDOWS).boxed_local();
+        Box::new(Windows { coming, piece: piece.unwrap_or_default(), taken: 0 })
+    }
+
+    fn seek_cost(&self) -> u64 {
+        64 << 10
+    }
+}
+
+struct Windows<'a> {
+    coming: LocalBoxStream<'a, Result<Vec<u8>>>,
+    piece: Vec<u8>,
+    taken: usize,
+}
+
+impl ByteStream for Windows<'_> {
+    fn fill<'a>(&'a mut self, mut buffer: &'a mut [u8]) -> LocalBoxFuture<'a, Result<()>> {
+        async move {
+            while !buffer.is_empty() {
+                if self.taken == self.piece.len() {
+                    let next =
+                        self.coming.next().await.ok_or_else(|| error!("read past the end of a range"))?;
+                    // Later pieces must not slide into the place of one that failed.
+                    self.piece =
+                        next.inspect_err(|e| self.coming = stream::repeat(Err(e.clone())).boxed_local())?;
+                    self.taken = 0;
+                }
+                let len = buffer.len().min(self.piece.len() - self.taken);
+                buffer[..len].copy_from_slice(&self.piece[self.taken..][..len]);
+                (buffer, self.taken) = (&mut buffer[len..], self.taken + len);
+            }
+            Ok(())
+        }
+        .boxed_local()
+    }
+}
