@@ -38,6 +38,7 @@ pub(super) async fn bundle(
             split_path(&later.label).1
         ));
     }
+    notes.extend(crate::model::shares::join(&mut bundle));
     if let Some(index) = &candidate.delta {
         apply(&mut bundle, Bundle::open(source, folder, index).await?);
         let (base, delta) = (split_path(&candidate.prefix).1, names::prefix_of_index(index.name()));

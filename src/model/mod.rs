@@ -7,6 +7,7 @@ pub mod message;
 pub mod meta;
 pub mod picks;
 pub mod saver;
+pub mod shares;
 pub mod sizes;
 pub mod slots;
 pub mod sparse;

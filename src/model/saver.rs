@@ -1,6 +1,6 @@
 //! Compares what a graph's saver expects with what the checkpoint has: the usual cause of a failed restore.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::facts::{self, Saved};
 use super::graph::{Attr, Graph};
@@ -33,6 +33,10 @@ pub fn problems(graph: &Graph, bundle: &Bundle, tables: &[Table]) -> Vec<Problem
     let is_stem =
         |name: &str| bundle.tensor(&format!("{name}-keys")).is_some() || starts(format!("{name}/part_"));
     let is_table = |name: &str| tables.binary_search_by(|table| (*table.name).cmp(name)).is_ok();
+    // Slots that were joined from shares keep their stored names in their segments.
+    let sliced = bundle.tensors.iter().filter(|tensor| !tensor.hashed);
+    let segments = sliced.flat_map(|tensor| tensor.segments().map(move |segment| (&*segment.tensor, tensor)));
+    let shares: HashMap<&str, &Tensor> = segments.filter(|(name, tensor)| **name != *tensor.name).collect();
     let expected = expected(graph);
     let with_stems: HashSet<&str> =
         expected.iter().filter(|saved| is_stem(&saved.name)).map(|saved| &*saved.op.name).collect();
@@ -44,7 +48,7 @@ pub fn problems(graph: &Graph, bundle: &Bundle, tables: &[Table]) -> Vec<Problem
         }
         let hashed = saved.name.contains("/ids;");
         for name in saved.name.split(|c| hashed && matches!(c, ';' | '|')).filter(|name| !name.is_empty()) {
-            let problem = match bundle.tensor(name) {
+            let problem = match bundle.tensor(name).or_else(|| shares.get(name).copied()) {
                 Some(tensor) if !hashed => mismatch(saved, tensor),
                 None if bundle.gaps.is_empty() && !is_stem(name) && (hashed || !is_table(name)) => {
                     let advice = "A restore with this graph fails with \"not found in checkpoint\". Use the graph that \

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::tracked::Tracked;
-use super::{VARIABLE_VALUE, short_name, unescape};
+use super::{VARIABLE_VALUE, shares, short_name, unescape};
 use crate::bundle::{Bundle, Tensor};
 use crate::discover::names;
 use crate::table::family::Kind;
@@ -77,7 +77,7 @@ impl Slots {
         {
             if tensor.name.contains("/.ATTRIBUTES/") {
                 slots.all.extend(by_path(tensor, &dense));
-            } else if let Some(slot) = by_name(tensor, &dense) {
+            } else if let Some(slot) = by_name(bundle, tensor, &dense) {
                 slots.all.push(slot);
             } else if is_optimizers_own(tensor.name.rsplit('/').next().unwrap_or_default()) {
                 slots.unattached.insert(tensor.name.clone());
@@ -171,16 +171,18 @@ fn by_path<'a>(tensor: &Tensor, dense: &impl Fn(&str) -> Option<&'a Tensor>) -> 
 }
 
 /// Reads `[scopes/]<variable>[/part_0]/<slot>`, and Mesh TensorFlow's `<variable>_slot_<slot>`.
-fn by_name<'a>(tensor: &Tensor, dense: &impl Fn(&str) -> Option<&'a Tensor>) -> Option<Slot> {
+fn by_name<'a>(
+    bundle: &Bundle,
+    tensor: &Tensor,
+    dense: &impl Fn(&str) -> Option<&'a Tensor>,
+) -> Option<Slot> {
     if let Some((variable, name)) = tensor.name.rsplit_once("_slot_")
         && matches!(name, "m" | "v" | "vr" | "vc")
     {
         return Some(slot(dense(variable)?, name, tensor, Some("Adafactor".into())));
     }
     let (stem, name) = tensor.name.rsplit_once('/')?;
-    let is_part =
-        |last: &str| ["part_", "t_"].iter().any(|mark| last.strip_prefix(mark).is_some_and(is_number));
-    let whole = stem.rsplit_once('/').filter(|(_, last)| is_part(last)).map(|(whole, _)| whole);
+    let whole = shares::variable_of(bundle, tensor).map(|variable| &*variable.name);
     [Some(stem), whole].into_iter().flatten().find_map(|stem| {
         let starts = std::iter::once(0).chain(stem.match_indices('/').map(|(at, _)| at + 1));
         starts.take(MOST_SCOPES).find_map(|start| {
@@ -188,22 +190,22 @@ fn by_name<'a>(tensor: &Tensor, dense: &impl Fn(&str) -> Option<&'a Tensor>) -> 
             let optimizer = std::iter::once(name).chain(stem[..start].split('/')).find_map(optimizer_named);
             let fits = match optimizer {
                 Some(_) => variable.shape.starts_with(&tensor.shape),
-                None => start == 0 && !tensor.shape.is_empty() && variable.shape == tensor.shape,
+                None => {
+                    (start == 0 || name == "ExponentialMovingAverage")
+                        && !tensor.shape.is_empty()
+                        && variable.shape == tensor.shape
+                }
             };
             fits.then(|| slot(variable, name, tensor, optimizer.map(String::from)))
         })
     })
 }
 
-fn is_number(text: &str) -> bool {
-    names::digits::<u64>(text).is_some()
-}
-
 /// The optimizer in `Adam`, `Adam_1` or `adam_m`.
 fn optimizer_named(segment: &str) -> Option<&'static str> {
     let (stem, ending) = segment.split_once('_').unwrap_or((segment, "0"));
     let known = OPTIMIZERS.into_iter().find(|name| name.eq_ignore_ascii_case(stem));
-    known.filter(|_| is_number(ending) || matches!(ending, "m" | "v"))
+    known.filter(|_| names::digits::<u64>(ending).is_some() || matches!(ending, "m" | "v"))
 }
 
 /// Adam's powers, and slots whose variable was not saved.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::sizes::{self, Sizes};
 use super::tracked::{self, OBJECT_GRAPH};
 use super::{short_name, unescape};
+use crate::array::DType;
 use crate::checkpoint::{Checkpoint, Item};
 use crate::table::family::Kind;
 use crate::text;
@@ -257,7 +258,9 @@ fn describe(checkpoint: &Checkpoint, item: Item<'_>) -> (String, String) {
     };
     let detail = format!("{}{}", tensor.dtype, text::shape(&tensor.shape));
     let Some(slot) = checkpoint.slots.held_by(&tensor.name) else {
-        let is_variable = kind == Kind::Dense && !short_name(&tensor.name).contains("/.ATTRIBUTES/");
+        let is_variable = kind == Kind::Dense
+            && tensor.dtype != DType::Variant
+            && !short_name(&tensor.name).contains("/.ATTRIBUTES/");
         let kind = if is_variable && *tensor.name != *OBJECT_GRAPH { "variable" } else { kind.label() };
         return (kind.into(), detail);
     };

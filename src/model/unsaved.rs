@@ -96,6 +96,8 @@ pub fn find(graph: &Graph) -> Vec<Unsaved> {
             state.ops.push(op(node));
         }
     }
+    // Functions repeat the ops of the main graph.
+    found.values_mut().for_each(|state| state.ops.dedup());
     found.into_values().collect()
 }
 

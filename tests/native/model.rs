@@ -85,6 +85,16 @@ fn slots_are_found_under_scopes_and_other_names_are_left() {
 }
 
 #[test]
+fn a_slot_that_is_saved_in_shares_is_whole() {
+    let case = fixture("tensorflow/slots-in-a-scope");
+    let (listing, expected) = (json(&["ls", &case]), expected("tensorflow/slots-in-a-scope"));
+    assert_eq!(listing["problems"], json!([]));
+    assert!(string(&listing["notes"][0]).contains("dnn/embedding/t_0/Adagrad"));
+    let slot = list(&expected["tensors"]["dnn/embedding/Adagrad"]["values"]);
+    assert_eq!(get(&case, "dnn/embedding", &["5"])[0]["columns"]["Adagrad"], json!(slot[10..]));
+}
+
+#[test]
 fn a_keras_optimizer_without_references_is_tied_by_name() {
     let tree = json(&["tree", &fixture("tfra/tf2_keras_checkpoint")]);
     let kernel = list(&tree["slots"]).iter().filter(|slot| string(&slot["variable"]).contains("kernel"));
