@@ -104,7 +104,7 @@ impl Search<'_> {
         for (number, ids) in self.unsettled_at_home().into_iter().filter(|(_, ids)| ids.len() <= MOST_BUCKETS)
         {
             let run = &self.store.runs[number];
-            let Some(starts) = self.bucket_starts(run).await else { continue };
+            let Some(starts) = super::buckets::starts(self.context, run).await else { continue };
             let buckets: BTreeSet<usize> = ids
                 .iter()
                 .map(|id| self.wanted.keys().codes[*id].rem_euclid(starts.len() as i64 - 1) as usize)
@@ -120,16 +120,6 @@ impl Search<'_> {
             spans.iter().flat_map(|span| self.store.runs[span.run].keys.leaves(span.rows.clone())).collect();
         verify::small(self.context, touched).await;
         self.scan(spans).await;
-    }
-
-    /// A run's bucket boundaries, if they are sound and describe all its rows.
-    async fn bucket_starts(&self, run: &Run) -> Option<Vec<i64>> {
-        let starts = Keys::from(&self.context.reader.read_all(run.bucket_starts.as_ref()?).await.ok()?).codes;
-        (starts.len() > 1
-            && starts[0] == 0
-            && starts.is_sorted()
-            && starts.last() == Some(&(run.rows() as i64)))
-        .then_some(starts)
     }
 
     async fn scan_whole(&mut self, runs: Vec<usize>) {

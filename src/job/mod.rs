@@ -5,6 +5,7 @@
 //! those there are, and merged in order, so an answer never depends on the machine. To cancel a job, drop it.
 
 pub mod batch;
+pub mod buckets;
 mod census;
 pub mod fetch;
 pub mod heatmap;
