@@ -121,14 +121,6 @@ impl Checkpoint {
         all.filter(|(_, kind)| !matches!(kind, Kind::InTable | Kind::Placeholder))
     }
 
-    /// Its tables, then its [`Checkpoint::tensors`].
-    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
-        self.tables
-            .iter()
-            .map(Item::Table)
-            .chain(self.tensors().map(|(tensor, kind)| Item::Tensor(tensor, kind)))
-    }
-
     /// The sparse tensor called `name`.
     pub fn sparse_named(&self, name: &str) -> Option<&Sparse> {
         self.sparse.iter().find(|sparse| sparse.name == name)
@@ -137,6 +129,27 @@ impl Checkpoint {
     /// Whether any of its problems is an error.
     pub fn has_errors(&self) -> bool {
         self.problems.iter().any(|problem| problem.severity == Severity::Error)
+    }
+
+    /// The tables, then those tensors.
+    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        self.item_numbers().map(|number| self.item_at(number))
+    }
+
+    /// A number for each of [`Checkpoint::items`], for lists that outlive a borrow.
+    pub fn item_numbers(&self) -> impl Iterator<Item = usize> {
+        let listed = |number: &usize| {
+            !matches!(self.item_at(*number), Item::Tensor(_, Kind::InTable | Kind::Placeholder))
+        };
+        (0..self.tables.len() + self.kinds.len()).filter(listed)
+    }
+
+    /// The item with this number.
+    pub fn item_at(&self, number: usize) -> Item<'_> {
+        match number.checked_sub(self.tables.len()) {
+            Some(tensor) => Item::Tensor(&self.bundle.tensors[tensor], self.kinds[tensor]),
+            None => Item::Table(&self.tables[number]),
+        }
     }
 
     /// The data files that the index expects and that are not there.
@@ -150,8 +163,7 @@ impl Checkpoint {
 
     /// The bytes that its tables and tensors take.
     pub fn stored_bytes(&self) -> u64 {
-        let tables = self.tables.iter().map(|table| table.stored_bytes());
-        tables.chain(self.tensors().map(|(tensor, _)| tensor.stored_bytes())).fold(0, u64::saturating_add)
+        self.items().map(Item::stored_bytes).fold(0, u64::saturating_add)
     }
 
     /// The table or tensor called `name`. Letter case and a variable's `/.ATTRIBUTES/VARIABLE_VALUE` may differ
@@ -167,8 +179,7 @@ impl Checkpoint {
         if let Some(item) = exact(name).or_else(|| exact(&format!("{name}{VARIABLE_VALUE}"))) {
             return Ok(item);
         }
-        let tables = self.tables.iter().map(|table| &*table.name);
-        let names: Vec<&str> = tables.chain(self.tensors().map(|(tensor, _)| &*tensor.name)).collect();
+        let names: Vec<&str> = self.items().map(Item::name).collect();
         text::position_of_name(&names, name).and_then(|position| exact(names[position])).ok_or_else(|| {
             let lower = name.to_lowercase();
             let near: Vec<&str> =
@@ -210,6 +221,14 @@ impl<'a> Item<'a> {
         match self {
             Self::Table(table) => &table.name,
             Self::Tensor(tensor, _) => &tensor.name,
+        }
+    }
+
+    /// The bytes that it takes in files.
+    pub fn stored_bytes(self) -> u64 {
+        match self {
+            Self::Table(table) => table.stored_bytes(),
+            Self::Tensor(tensor, _) => tensor.stored_bytes(),
         }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::session::OpenArgs;
 use super::{Outcome, Output, Session};
 use crate::ids::{Parsed, Spelling};
-use crate::job::fetch::{Cell, Row};
+use crate::job::fetch::Cell;
 use crate::job::lookup::{self, Answer, Status};
 use crate::job::prepare;
 use crate::table::Table;
@@ -96,34 +96,13 @@ fn parse(args: &Args, spelling: Spelling) -> Result<Parsed> {
     Ok(parsed)
 }
 
-/// A row's sound columns, and apart from them those that are damaged, so that a script cannot mistake the two.
-pub(super) fn row_json(table: &Table, row: &Row) -> Map<String, Value> {
-    let (mut columns, mut damaged) = (Map::new(), Map::new());
-    for ((_, column), cell) in table.columns().zip(&row.cells) {
-        match (cell, row.key.integrity().and(cell.integrity()).sound()) {
-            (Cell::Missing, _) => None,
-            (Cell::Stored(array, _), Ok(())) => columns.insert(column.name.clone(), array.to_json()),
-            (Cell::Stored(array, _), Err(reason)) => {
-                damaged.insert(column.name.clone(), json!({ "reason": reason, "stored": array.to_json() }))
-            }
-            (Cell::Unreadable(reason), _) => damaged.insert(column.name.clone(), json!({ "reason": reason })),
-        };
-    }
-    let mut fields = Map::from_iter([
-        ("integrity".into(), row.integrity().name().into()),
-        ("columns".into(), columns.into()),
-    ]);
-    fields.extend((!damaged.is_empty()).then(|| ("damaged".into(), damaged.into())));
-    fields
-}
-
 fn to_json(table: &Table, answer: &Answer, feature: Option<&String>) -> Map<String, Value> {
     let mut fields = Map::from_iter([
         ("id".into(), json!(answer.id)),
         ("status".into(), answer.status.name().into()),
         ("columns".into(), json!({})),
     ]);
-    fields.extend(answer.row.iter().flat_map(|row| row_json(table, row)));
+    fields.extend(answer.row.iter().flat_map(|row| row.to_json(table.columns().map(|(_, column)| column))));
     let more = [
         ("reason", json!(answer.reason)),
         ("count", json!(answer.count)),

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::{Context, join, verify};
 use crate::Error;
 use crate::array::{Array, Id, Keys};
 use crate::stored::{Cells, Integrity};
-use crate::table::{ColumnAt, Run, Store, Table};
+use crate::table::{Column, ColumnAt, Run, Store, Table};
 
 /// Runs that are read at once, to hide latency.
 const OVERLAP: usize = 8;
@@ -110,6 +111,33 @@ impl Row {
     /// Its id as stored, if that could be read.
     pub fn id(&self) -> Option<Id> {
         if let Cell::Stored(array, _) = &self.key { Some(Keys::from(array).get(0)) } else { None }
+    }
+
+    /// Its `integrity`, its sound `columns`, and apart from those any that are `damaged`, so that a script cannot
+    /// mistake the two.
+    pub fn to_json<'a>(&self, columns: impl IntoIterator<Item = &'a Column>) -> Map<String, Value> {
+        let (mut sound, mut damaged) = (Map::new(), Map::new());
+        for (Column { name, .. }, cell) in columns.into_iter().zip(&self.cells) {
+            match (cell, self.key.integrity().and(cell.integrity()).sound()) {
+                (Cell::Missing, _) => None,
+                (Cell::Stored(array, _), Ok(())) => sound.insert(name.clone(), array.to_json()),
+                (Cell::Stored(array, _), Err(reason)) => {
+                    damaged.insert(name.clone(), json!({ "reason": reason, "stored": array.to_json() }))
+                }
+                (Cell::Unreadable(reason), _) => damaged.insert(name.clone(), json!({ "reason": reason })),
+            };
+        }
+        let mut fields = Map::from_iter([
+            ("integrity".into(), self.integrity().name().into()),
+            ("columns".into(), sound.into()),
+        ]);
+        fields.extend((!damaged.is_empty()).then(|| ("damaged".into(), damaged.into())));
+        fields
+    }
+
+    /// [`Row::to_json`] after its `id`, as one line of text.
+    pub fn to_json_line(&self, id: Option<&Id>, columns: &[Column]) -> String {
+        Value::from_iter([("id".to_owned(), json!(id))].into_iter().chain(self.to_json(columns))).to_string()
     }
 
     /// The worst that is known of any part of it.

@@ -55,6 +55,13 @@ pub struct Sought {
 }
 
 impl Sought {
+    /// The status so far, given the damage that `ledger` knows of in the row's own segments.
+    pub fn status_given(&self, table: &Table, ledger: &crate::stored::Ledger) -> Status {
+        let run = self.rows.position().map(|position| &table.primary().runs[table.primary().at(position).0]);
+        let damaged = run.is_some_and(|run| run.all_cells().any(|cells| ledger.of(cells).sound().is_err()));
+        if damaged { Status::Unknown } else { self.status() }
+    }
+
     /// The status so far. Reading the row may yet show it to be damaged.
     pub fn status(&self) -> Status {
         match (self.rows.position(), self.filtered.position()) {

@@ -165,6 +165,11 @@ impl Table {
         &self.stores[0]
     }
 
+    /// The ids that its admission filter holds back, as a table of their counters.
+    pub fn filtered_ids(&self) -> Result<Arc<Table>> {
+        self.filtered.clone().ok_or_else(|| error!("{} stores no filtered ids", self.name))
+    }
+
     /// All columns, in order.
     pub fn columns(&self) -> impl Iterator<Item = (ColumnAt, &Column)> {
         self.stores.iter().enumerate().flat_map(|(store, own)| {

@@ -1,1 +1,10 @@
-//! x
+//! The ckptscope page.
+//!
+//! The [`app`] draws and reads nothing. It sends typed [`queries`] over the [`wire`] to one [`worker`], the engine,
+//! which holds the open checkpoints and runs the core's jobs. The engine hands long reads to further workers, so it
+//! stays free for scrolling and lookups.
+
+pub mod app;
+mod queries;
+mod wire;
+pub mod worker;

@@ -1,0 +1,127 @@
+// Serves the built page from a subfolder of a plain static server, and drives it in Chromium.
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { extname, join, resolve } from "node:path";
+import { chromium } from "playwright-core";
+
+/** @typedef {import("playwright-core").Page} Page */
+
+export const root = resolve(import.meta.dirname, "../..");
+export const binary = process.env.CKPTSCOPE ?? join(process.env.CARGO_TARGET_DIR ?? join(root, "target"), "debug/ckptscope");
+
+/** @type {Record<string, string>} */
+const TYPES = { ".html": "text/html", ".js": "text/javascript", ".wasm": "application/wasm", ".css": "text/css", ".svg": "image/svg+xml" };
+
+/** @param {string} name */
+export const fixture = (name) => join(root, "tests/fixtures", name);
+/** @param {string} name */
+export const expected = (name) => JSON.parse(readFileSync(join(fixture(name), "expected.json"), "utf8"));
+/** @param {...string} args */
+export const command = (...args) => execFileSync(binary, args, { encoding: "utf8", stdio: ["ignore", "pipe", "ignore"] });
+
+/** @param {string} folder */
+export function filesIn(folder) {
+  const entries = readdirSync(folder, { withFileTypes: true });
+  return entries.filter((entry) => entry.isFile()).map((entry) => join(folder, entry.name));
+}
+
+/** A folder that is removed when the process ends. */
+export function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), "ckptscope-"));
+  process.once("exit", () => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+/** Serves `dist/` on loopback. */
+export async function serveSite() {
+  const server = createServer(async (request, response) => {
+    const name = /^\/some\/folder\/([\w.-]*)$/.exec(request.url ?? "")?.[1];
+    const body = name === undefined ? undefined : await readFile(join(root, "dist", name || "index.html")).catch(() => undefined);
+    response.writeHead(body ? 200 : 404, { "Content-Type": TYPES[extname(name || "index.html")] ?? "text/plain" }).end(body);
+  });
+  await new Promise((listening) => server.listen(0, "127.0.0.1", () => listening(undefined)));
+  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
+  return { url: `http://127.0.0.1:${port}/some/folder/`, close: () => server.close().closeAllConnections() };
+}
+
+export async function launch() {
+  const site = await serveSite();
+  const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  const browser = await chromium.launch({ executablePath, args: ["--disable-quic"], ignoreDefaultArgs: ["--hide-scrollbars"] });
+  return {
+    url: site.url,
+    browser,
+    /**
+     * Runs `body` on a fresh start page. It fails if the page logs an error or opens a dialog.
+     * @param {(page: Page) => Promise<unknown>} body
+     * @param {import("playwright-core").BrowserContextOptions} [options]
+     */
+    async withPage(body, options) {
+      const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, permissions: ["clipboard-read", "clipboard-write"], ...options });
+      const page = await context.newPage();
+      page.setDefaultTimeout(Number(process.env.E2E_TIMEOUT ?? 30_000));
+      /** @type {string[]} */
+      const faults = [];
+      page.on("pageerror", (error) => faults.push(error.message));
+      page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
+      page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`));
+      try {
+        await page.goto(site.url);
+        await body(page);
+      } catch (error) {
+        console.error(faults, (await page.locator("body").innerText()).slice(0, 1500));
+        throw error;
+      } finally {
+        await context.close();
+      }
+      assert.deepEqual(faults, []);
+    },
+    async close() {
+      await browser.close();
+      site.close();
+    },
+  };
+}
+
+/** @param {Page} page @param {string[]} files */
+export const pickFiles = (page, files) => page.locator("input[type=file][multiple]").first().setInputFiles(files);
+/** @param {Page} page @param {string} folder */
+export const pickFolder = (page, folder) => page.locator("input[webkitdirectory]").setInputFiles(folder);
+
+/** Drags files or folders from the desktop onto the page. @param {Page} page @param {string[]} files */
+export async function drop(page, files) {
+  await page.locator(".app").waitFor();
+  const session = await page.context().newCDPSession(page);
+  for (const type of /** @type {const} */ (["dragEnter", "dragOver", "drop"])) {
+    await session.send("Input.dispatchDragEvent", { type, x: 600, y: 400, data: { items: [], files, dragOperationsMask: 1 } });
+  }
+}
+
+/** Opens a table or tensor from the sidebar. @param {Page} page @param {string} name */
+export async function openItem(page, name) {
+  await page.getByRole("listbox", { name: "Tables and tensors" }).getByText(name, { exact: true }).click();
+  await page.getByRole("heading", { name, level: 1, exact: true }).waitFor();
+}
+
+/** @param {Page} page @param {string} name */
+export const openTab = (page, name) => page.getByRole("navigation").getByRole("link", { name, exact: true }).last().click();
+
+/** @param {Page} page @param {string} ids */
+export async function find(page, ids) {
+  await page.getByRole("textbox", { name: "Find ids" }).fill(ids);
+  await page.keyboard.press("Enter");
+}
+
+/** Waits until the main pane shows `text`. @param {Page} page @param {string | RegExp} text */
+export const sees = (page, text) => page.getByRole("main").getByText(text).first().waitFor();
+
+/** The panel of the selected row, once it is about `id`. @param {Page} page @param {string} id */
+export async function selectedRow(page, id) {
+  const panel = page.getByRole("complementary", { name: "Selected row" });
+  await panel.getByRole("heading", { name: id, exact: true }).waitFor();
+  return panel;
+}

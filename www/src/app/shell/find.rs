@@ -1,0 +1,93 @@
+//! The box for ids. It is always at hand, and searches the table in view.
+
+use gloo::events::{EventListener, EventListenerOptions};
+use gloo::timers::callback::Timeout;
+use gloo::utils::document;
+use wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlTextAreaElement};
+use yew::prelude::*;
+
+use crate::app::{use_env, widgets};
+
+/// Milliseconds without typing after which the search starts.
+const PAUSE: u32 = 250;
+
+#[component]
+pub(super) fn FindBox() -> Html {
+    let env = use_env();
+    let (area, timer) = (use_node_ref(), use_mut_ref(|| None::<Timeout>));
+    let (route, tables) = (env.route(), &env.overview.tables);
+    let largest = env.overview.largest.iter().find(|entry| entry.kind.is_none()).map(|entry| &entry.name);
+    let table =
+        tables.iter().find(|table| route.get("name") == Some(table)).or(largest).or(tables.first()).cloned();
+    // The text is the user's while they type, and follows the route when that moves.
+    use_effect_with((area.clone(), route.get("ids").unwrap_or_default().to_owned()), |(area, ids)| {
+        area.cast::<HtmlTextAreaElement>()
+            .filter(|area| area.value() != *ids)
+            .inspect(|area| area.set_value(ids));
+    });
+    use_effect_with(area.clone(), |area| {
+        let area = area.clone();
+        let listener = EventListener::new_with_options(
+            &document(),
+            "keydown",
+            EventListenerOptions::enable_prevent_default(),
+            move |event| {
+                let typing = event
+                    .target()
+                    .and_then(|target| target.dyn_into::<Element>().ok())
+                    .is_some_and(|target| target.matches("input, textarea, select") == Ok(true));
+                if let Some(area) = area
+                    .cast::<HtmlTextAreaElement>()
+                    .filter(|_| !typing && event.unchecked_ref::<KeyboardEvent>().key() == "/")
+                {
+                    event.prevent_default();
+                    _ = area.focus();
+                    area.select();
+                }
+            },
+        );
+        move || drop(listener)
+    });
+    let Some(table) = table else { return Html::default() };
+    let search = {
+        let (router, area, timer) = (env.router.clone(), area.clone(), timer.clone());
+        Callback::from(move |table: String| {
+            timer.take();
+            let ids = area.cast::<HtmlTextAreaElement>().map(|area| area.value()).unwrap_or_default();
+            let refining =
+                router.route.get("tab") == Some("lookup") && router.route.get("name") == Some(&table);
+            let route = router.route.item(&table).with("tab", "lookup").with("ids", ids);
+            if refining { router.replace(route) } else { router.go(route) }
+        })
+    };
+    let oninput = {
+        let (search, table) = (search.clone(), table.clone());
+        move |event: InputEvent| {
+            let (search, table) = (search.clone(), table.clone());
+            let pause = if event.input_type() == "insertFromPaste" { 0 } else { PAUSE };
+            timer.replace(Some(Timeout::new(pause, move || {
+                wasm_bindgen_futures::spawn_local(async move { search.emit(table) })
+            })));
+        }
+    };
+    let onkeydown = {
+        let (search, table) = (search.clone(), table.clone());
+        move |event: KeyboardEvent| {
+            if event.key() == "Enter" && !event.shift_key() && !event.is_composing() {
+                event.prevent_default();
+                search.emit(table.clone());
+            }
+        }
+    };
+    // A list of thousands would be slow to open and useless to scroll; the sidebar reaches the rest.
+    let listed = tables.iter().enumerate().filter(|(number, name)| *number < 200 || **name == table);
+    html! {
+        <div class="find" role="search">
+            <textarea ref={area} rows="1" aria-label="Find ids" placeholder="Find ids: paste one or thousands ( / )" spellcheck="false" {oninput} {onkeydown} />
+            if tables.len() > 1 {
+                { widgets::select("Table to search", listed.map(|(_, name)| (name.clone(), format!("in {name}"))), &table, search) }
+            }
+        </div>
+    }
+}

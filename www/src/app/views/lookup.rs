@@ -1,0 +1,52 @@
+//! What is stored for the ids in the box.
+
+use ckptscope::array::DType;
+use ckptscope::text;
+use yew::prelude::*;
+
+use super::table::TabProps;
+use crate::app::ask::use_query;
+use crate::app::widgets::row_list::RowList;
+use crate::app::{use_env, widgets};
+use crate::queries::rows::{Count, List};
+
+#[component]
+pub(super) fn LookupTab(props: &TabProps) -> Html {
+    let env = use_env();
+    let strings = props.summary.key_dtype == DType::String;
+    let features = !strings && env.route().get("features").is_some();
+    let list = env
+        .route()
+        .get("ids")
+        .filter(|ids| !ids.trim().is_empty())
+        .map(|ids| List::Ids { text: ids.into(), features });
+    let counted = use_query(list.clone().map(|list| Count(props.table.clone(), list)));
+    let hint = match strings || features {
+        true => "Type or paste strings in the box above, one to a line.",
+        false => {
+            "Type or paste ids in the box above: decimal, hex or unsigned, split by commas, spaces or lines."
+        }
+    };
+    let tally = counted.reply.iter().flat_map(|counted| &counted.statuses).map(|(status, count)| {
+        html! { <span class={classes!("badge", status.name())}>{ format!("{} {}", text::count(*count), status.name()) }</span> }
+    });
+    let as_features = env.router.setting("features").reform(|on| if on { "1".into() } else { String::new() });
+    html! {
+        <>
+            <div class="toolbar">
+                <span role="status">{ for tally }</span>
+                if !strings { { widgets::checkbox("These are feature strings; hash them as DeepRec does", features, as_features) } }
+            </div>
+            { counted.standing.view("Searching") }
+            { match list.zip(counted.reply.as_ref()).filter(|(_, counted)| counted.rows > 0) {
+                Some((list, counted)) => html! {
+                    <>
+                        { widgets::notes(counted.notes.iter().take(4)) }
+                        <RowList table={props.table.clone()} columns={props.columns()} {list} rows={counted.rows} selected={Some(0)} />
+                    </>
+                },
+                None => html! { if !counted.standing.running { <p class="empty">{ hint }</p> } },
+            } }
+        </>
+    }
+}

@@ -1,0 +1,213 @@
+//! How a table is spread: a strip over its hash space, and where each segment lies.
+
+use ckptscope::table::{PartitionSummary, Stretch, Summary};
+use ckptscope::text;
+use yew::prelude::*;
+
+use super::table::TabProps;
+use crate::app::ask::use_query;
+use crate::app::route::Route;
+use crate::app::widgets::bars::{self, Bar};
+use crate::app::widgets::grid::{Grid, ROW_HEIGHT, Window};
+use crate::app::{Env, use_env, widgets};
+use crate::queries::table::{Buckets, Describe};
+
+/// More partitions than this share bars.
+const MOST_BARS: usize = 1000;
+
+fn rows_route(env: &Env, partition: usize) -> Route {
+    env.route().tab("rows").with("partition", partition)
+}
+
+fn range(begin: Option<u64>, length: Option<u64>) -> String {
+    match begin.zip(length) {
+        Some((begin, length @ 1..)) => format!("{begin} – {}", begin + length - 1),
+        _ => String::new(),
+    }
+}
+
+#[component]
+pub(super) fn PartitionsTab(props: &TabProps) -> Html {
+    let env = use_env();
+    // Other tabs verify segments, so their states are asked for anew.
+    let summary = use_query(Some(Describe(props.table.clone()))).reply.unwrap_or(props.summary.clone());
+    let buckets = use_query(Some(Buckets(props.table.clone()))).reply;
+    let modulus = summary
+        .modulus
+        .map(|modulus| format!("{modulus}{}", if summary.modulus_inferred { " (inferred)" } else { "" }));
+    let mut facts = vec![("Partitions".to_owned(), text::count(summary.partitions.len() as u64))];
+    facts.extend(modulus.map(|modulus| ("Modulus".into(), modulus)));
+    facts.extend(summary.settings.iter().cloned());
+    html! {
+        <>
+            <div class="beside">
+                { widgets::facts(facts) }
+                <p class="muted">{ widgets::sentence(&format!("Routing: {}", summary.routing)) }<br />{ summary.skew() }</p>
+            </div>
+            if summary.partitions.is_empty() {
+                <p class="empty">{ "This table has no ids, so the checkpoint stores no partition of it." }</p>
+            } else {
+                { strip(&env, &summary) }
+                { buckets.as_deref().and_then(Option::as_ref).map(|counts| bucket_chart(counts)) }
+                <Segments table={props.table.clone()} {summary} />
+            }
+        </>
+    }
+}
+
+fn strip(env: &Env, summary: &Summary) -> Html {
+    let (all, count) = (&summary.partitions, summary.partitions.len());
+    let rows = |partition: &PartitionSummary| partition.rows.unwrap_or(0);
+    let space = all
+        .iter()
+        .filter_map(|own| Some(own.begin? + own.length?))
+        .max()
+        .map(|end| end.max(summary.modulus.unwrap_or(0)).max(1));
+    let tallest = all.iter().map(rows).max().unwrap_or(0).max(1) as f64;
+    let place = |stretch: Stretch, space: u64| {
+        (stretch.begin as f64 / space as f64, (stretch.begin + stretch.length) as f64 / space as f64)
+    };
+    let span = |number: usize| match (all[number].begin.zip(all[number].length), space) {
+        (Some((begin, length)), Some(space)) => place(Stretch { begin, length }, space),
+        _ => (number as f64 / count as f64, (number + 1) as f64 / count as f64),
+    };
+    let per_bar = count.div_ceil(MOST_BARS);
+    let bar = |first: usize| {
+        let last = (first + per_bar).min(count) - 1;
+        let number = (first..=last).max_by_key(|number| rows(&all[*number])).unwrap_or(first);
+        let (own, buckets) = (&all[number], range(all[number].begin, all[number].length));
+        let among = if per_bar > 1 { format!(", the largest of {first} to {last}") } else { String::new() };
+        let damaged =
+            all[first..=last].iter().flat_map(|own| &own.segments).any(|segment| segment.damage.is_some());
+        let details = [
+            Some(text::counted(rows(own), "row")),
+            Some(format!("buckets {buckets}")).filter(|_| own.begin.is_some()),
+            own.server.clone(),
+            damaged.then(|| "damaged".into()),
+        ];
+        Bar {
+            span: (span(first).0, span(last).1),
+            height: rows(own) as f64 / tallest,
+            class: if damaged { "damaged" } else { "" },
+            title: format!("Partition {number}{among}: {}", text::join(details.into_iter().flatten())),
+            caption: (count <= 16).then(|| text::count(rows(own))),
+            onclick: Some(env.router.to(rows_route(env, number))),
+        }
+    };
+    let mut bars: Vec<Bar> = (0..count).step_by(per_bar).map(bar).collect();
+    for (class, what, stretches) in
+        [("gap", "No stored partition", &summary.unowned), ("overlap", "Two partitions", &summary.overlaps)]
+    {
+        bars.extend(stretches.iter().take(MOST_BARS).zip(std::iter::repeat(space).flatten()).map(
+            |(stretch, space)| Bar {
+                span: place(*stretch, space),
+                class,
+                caption: (stretch.length > space / 12).then(|| what.to_lowercase()),
+                ..Bar::nth(
+                    0,
+                    1,
+                    0.0,
+                    format!("{what}: buckets {}", range(Some(stretch.begin), Some(stretch.length))),
+                )
+            },
+        ));
+    }
+    let mean = summary
+        .rows
+        .filter(|rows| *rows > 0 && count > 1)
+        .map(|rows| (rows as f64 / count as f64 / tallest, "mean".into()));
+    let axis = match space {
+        Some(space) => vec!["bucket 0".into(), (space / 2).to_string(), space.to_string()],
+        None => vec!["partition 0".into(), (count - 1).to_string()],
+    };
+    bars::chart("Rows in each partition", "strip", bars, mean, &axis)
+}
+
+fn bucket_chart(counts: &[u64]) -> Html {
+    let tallest = counts.iter().copied().max().unwrap_or(0);
+    let bar = |(bucket, rows): (usize, &u64)| {
+        Bar::nth(
+            bucket,
+            counts.len(),
+            *rows as f64 / tallest.max(1) as f64,
+            format!("Bucket {bucket}: {}", text::counted(*rows, "row")),
+        )
+    };
+    let axis = [
+        "bucket 0".into(),
+        format!("stored rows in each of the {} buckets, up to {}", counts.len(), text::count(tallest)),
+        (counts.len() - 1).to_string(),
+    ];
+    bars::chart("Rows in each bucket", "low", counts.iter().enumerate().map(bar).collect(), None, &axis)
+}
+
+#[component]
+fn Segments(TabProps { summary, .. }: &TabProps) -> Html {
+    let env = use_env();
+    let (window, selected) = (use_state_eq(Window::default), use_state_eq(|| None));
+    let numbered = summary.partitions.iter().enumerate();
+    let lines: Vec<(usize, usize)> = numbered
+        .flat_map(|(number, own)| (0..own.segments.len().max(1)).map(move |segment| (number, segment)))
+        .collect();
+    let any = |has: fn(&PartitionSummary) -> bool| summary.partitions.iter().any(has);
+    let headings = [
+        ("Partition", 1.0, true),
+        ("Server", 1.5, any(|own| own.server.is_some())),
+        ("Hash range", 1.5, any(|own| own.begin.is_some())),
+        ("Row range", 1.2 + summary.rows.unwrap_or(0).to_string().len() as f64 / 8.0, true),
+        ("Rows", 1.2, true),
+        ("Share", 0.7, true),
+        ("Segment", 1.5, true),
+        ("Bytes", 0.9, true),
+        ("Shard", 0.6, true),
+        ("Byte offset", 1.5, true),
+        ("State", 1.0, true),
+    ];
+    let cells = |role: &'static str, cells: [Html; 11]| -> Html {
+        let shown = cells.into_iter().zip(headings).filter(|(_, (.., shown))| *shown);
+        shown.map(|(cell, (_, weight, _))| html! { <div class="cell" {role} style={format!("flex:{weight} 1 0")}>{ cell }</div> }).collect()
+    };
+    let draw = |(line, (number, index)): (u64, &(usize, usize))| {
+        let (own, leads) = (&summary.partitions[*number], *index == 0 || line == window.rows.start);
+        let (segment, lead) = (own.segments.get(*index), |text: Option<String>| {
+            widgets::maybe(text.filter(|_| leads).map(|text| widgets::name(&text)))
+        });
+        let state = segment.map(|segment| {
+            let title = segment.damage.as_ref().map(|damage| damage.0.clone());
+            html! { <span class={classes!("state", &segment.integrity)} {title}>{ segment.integrity.replace('-', " ") }</span> }
+        });
+        let column = segment.map(|segment| {
+            segment.origin.iter().fold(segment.column.clone(), |name, origin| format!("{name} ({origin})"))
+        });
+        html! {
+            <div class={classes!("line", (*index == 0).then_some("leads"))} role="row" aria-selected={(*selected == Some(line)).to_string()}
+                title={segment.and_then(|segment| segment.file.clone())} onclick={env.router.to(rows_route(&env, *number))}>
+                { cells("gridcell", [
+                    lead(Some(own.label.clone().unwrap_or(number.to_string()))),
+                    lead(own.server.clone()),
+                    lead(Some(range(own.begin, own.length))),
+                    lead(Some(range(own.first_row, own.rows))),
+                    lead(own.rows.map(text::count)),
+                    lead(own.rows.zip(summary.rows).map(|(rows, all)| text::percent(rows, all))),
+                    widgets::maybe(column.map(|column| widgets::name(&column))),
+                    widgets::maybe(segment.map(|segment| text::bytes(segment.bytes))),
+                    widgets::maybe(segment.and_then(|segment| segment.shard)),
+                    widgets::maybe(segment.and_then(|segment| segment.offset).map(text::count)),
+                    widgets::maybe(state),
+                ]) }
+            </div>
+        }
+    };
+    let body: Html =
+        window.rows.clone().zip(lines.iter().skip(window.rows.start as usize)).map(draw).collect();
+    let (rows, opener) = (lines.len() as u64, env.clone());
+    html! {
+        <div class="segments">
+            <Grid label="Segments" {rows} head_height={ROW_HEIGHT} selected={*selected} on_window={widgets::setter(&window)}
+                on_select={widgets::setter(&selected).reform(Some)} on_open={move |line| opener.router.go(rows_route(&opener, lines[line as usize].0))}>
+                <div class="line head last" role="row">{ cells("columnheader", headings.map(|(heading, ..)| html! { heading })) }</div>
+                { body }
+            </Grid>
+        </div>
+    }
+}

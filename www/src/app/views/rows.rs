@@ -1,0 +1,48 @@
+//! All of a table's rows, or the ids that its filter holds back.
+
+use ckptscope::text;
+use yew::prelude::*;
+
+use super::table::TabProps;
+use crate::app::ask::use_query;
+use crate::app::widgets::row_list::RowList;
+use crate::app::{use_env, widgets};
+use crate::queries::TableAt;
+use crate::queries::rows::List;
+use crate::queries::table::Describe;
+
+#[component]
+pub(super) fn RowsTab(props: &TabProps) -> Html {
+    let env = use_env();
+    let (route, held_back) = (env.route(), props.summary.filtered_rows);
+    let table = TableAt { filtered: held_back > 0 && route.get("filtered").is_some(), ..props.table.clone() };
+    let filtered = use_query(table.filtered.then(|| Describe(table.clone())));
+    let Some(summary) = (if table.filtered { filtered.reply } else { Some(props.summary.clone()) }) else {
+        return filtered.standing.view("Opening");
+    };
+    let shown = TabProps { table, summary };
+    let partition =
+        route.parsed::<usize>("partition").and_then(|number| shown.summary.partitions.get(number)?.first_row);
+    let typed = route.get("row").map(|row| row.replace([',', '_', ' '], "").parse::<u64>());
+    let (router, base) = (env.router.clone(), route.with("partition", "").with("row", ""));
+    let choose = Callback::from(move |on: bool| router.go(base.with("filtered", if on { "1" } else { "" })));
+    html! {
+        <>
+            <div class="toolbar">
+                { widgets::field("Go to row", route.get("row").unwrap_or_default(), "number", env.router.setting("row")) }
+                if typed.as_ref().is_some_and(Result::is_err) {
+                    <span class="state damaged" role="alert">{ "Expected a row number from 0 up." }</span>
+                }
+                if held_back > 0 {
+                    { widgets::checkbox("List the filtered ids", shown.table.filtered, choose) }
+                    <span class="muted">{ format!("The admission filter holds back {}.", text::counted(held_back, "id")) }</span>
+                }
+            </div>
+            { match shown.summary.rows {
+                Some(0) => html! { <p class="empty">{ "There are no rows." }</p> },
+                Some(rows) => html! { <RowList columns={shown.columns()} table={shown.table} list={List::All} {rows} top={typed.and_then(Result::ok).or(partition)} /> },
+                None => Html::default(),
+            } }
+        </>
+    }
+}

@@ -1,0 +1,125 @@
+//! A table, or a tensor as a table: its heading, and the tab in view.
+
+use std::rc::Rc;
+
+use ckptscope::array::DType;
+use ckptscope::table::family::Types;
+use ckptscope::table::{Column, Summary};
+use ckptscope::text;
+use yew::prelude::*;
+
+use super::{lookup, partitions, rows};
+use crate::app::ask::use_query;
+use crate::app::{Env, use_env, widgets};
+use crate::queries::TableAt;
+use crate::queries::checkpoint::Entry;
+use crate::queries::table::Describe;
+
+/// The route's tab, and the title. The first is the default.
+const TABLE_TABS: &[(&str, &str)] = &[("partitions", "Partitions"), ("rows", "Rows"), ("lookup", "Lookup")];
+const TENSOR_TABS: &[(&str, &str)] = &[("rows", "Rows"), ("lookup", "Lookup")];
+
+/// What each tab is given.
+#[derive(Clone, Properties)]
+pub(super) struct TabProps {
+    pub table: TableAt,
+    pub summary: Rc<Summary>,
+}
+
+impl PartialEq for TabProps {
+    fn eq(&self, other: &Self) -> bool {
+        self.table == other.table && Rc::ptr_eq(&self.summary, &other.summary)
+    }
+}
+
+impl TabProps {
+    pub fn columns(&self) -> Rc<[Column]> {
+        self.summary.columns.as_slice().into()
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub(super) struct Props {
+    pub entry: Entry,
+}
+
+#[component]
+pub(super) fn TableView(Props { entry }: &Props) -> Html {
+    let env = use_env();
+    let table = env.table(&entry.name);
+    let tabs = if entry.kind.is_none() { TABLE_TABS } else { TENSOR_TABS };
+    let tab =
+        tabs.iter().map(|(tab, _)| *tab).find(|tab| env.route().get("tab") == Some(tab)).unwrap_or(tabs[0].0);
+    let described = use_query(Some(Describe(table.clone())));
+    let content = described.reply.clone().map(|summary| {
+        let props = TabProps { table, summary };
+        match tab {
+            "partitions" => html! { <partitions::PartitionsTab ..props /> },
+            "lookup" => html! { <lookup::LookupTab ..props /> },
+            _ => html! { <rows::RowsTab ..props /> },
+        }
+    });
+    let summary = described.reply.as_deref();
+    let about =
+        summary.map(|summary| match entry.kind {
+            Some(kind) => format!("{} · {} · {}", kind.label(), entry.detail, text::bytes(entry.bytes)),
+            None => {
+                let columns =
+                    text::join(summary.columns.iter().map(|column| {
+                        format!("{} {}{}", column.name, column.dtype, text::shape(&column.shape))
+                    }));
+                format!(
+                    "{} · {} rows · {} · {} ids · {columns}",
+                    summary.family,
+                    summary.rows_text(),
+                    text::bytes(summary.bytes),
+                    summary.key_dtype
+                )
+            }
+        });
+    html! {
+        <div class="page">
+            <h1>{ widgets::name(&entry.name) }</h1>
+            <p class="muted about">{ about.map(|about| text::printable(&about).into_owned()) }</p>
+            { widgets::tabs(&env.router, tabs, tab) }
+            { described.standing.view("Counting rows") }
+            if let Some(summary) = summary {
+                { summary.missing.first().map(|reason| widgets::failure(&reason.clone().within("This table is incomplete"))) }
+                { widgets::notes(summary.notes.iter().take(4)) }
+                if summary.types_guessed { { type_choice(&env, summary) } }
+            }
+            { content }
+        </div>
+    }
+}
+
+/// Lets the user correct the types of files that do not state them.
+fn type_choice(env: &Env, summary: &Summary) -> Html {
+    let now = Types {
+        table: Some(summary.name.clone()),
+        key: Some(summary.key_dtype),
+        value: summary.columns.first().map(|column| column.dtype),
+    };
+    let choice = |label, options: &[DType], chosen: Option<DType>, set: fn(Types, Option<DType>) -> Types| {
+        let (now, options) =
+            (now.clone(), options.iter().map(|dtype| (dtype.to_string(), dtype.to_string())));
+        let on_choose = env.set_types.reform(move |name: String| set(now.clone(), name.parse().ok()));
+        html! { <label>{ label }{ widgets::select(label, options, &chosen.map(String::from).unwrap_or_default(), on_choose) }</label> }
+    };
+    let values = [
+        DType::Float32,
+        DType::Float16,
+        DType::BFloat16,
+        DType::Float64,
+        DType::Int8,
+        DType::Int32,
+        DType::Int64,
+        DType::Bool,
+    ];
+    html! {
+        <div class="toolbar">
+            { choice("Type of the ids", &[DType::Int64, DType::Int32], now.key, |types, key| Types { key, ..types }) }
+            { choice("Type of the values", &values, now.value, |types, value| Types { value, ..types }) }
+        </div>
+    }
+}

@@ -1,0 +1,188 @@
+//! A virtual grid: scrolls over any number of rows and columns, and tells its owner which to draw.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use gloo::events::{EventListener, EventListenerOptions};
+use wasm_bindgen::JsCast;
+use wasm_bindgen::closure::Closure;
+use web_sys::{Element, ResizeObserver};
+use yew::prelude::*;
+
+use super::axis::Axis;
+
+pub const ROW_HEIGHT: u32 = 24;
+pub const COLUMN_WIDTH: u32 = 84;
+
+/// The rows and columns on screen. They may reach past the last.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Window {
+    pub rows: Range<u64>,
+    pub columns: Range<u64>,
+}
+
+impl Window {
+    /// The rows to fetch: a few more than show, in steps, so that most scrolling needs no new request.
+    pub fn with_margin(&self) -> Range<u64> {
+        const STEP: u64 = 32;
+        (self.rows.start / STEP).saturating_sub(1) * STEP..(self.rows.end / STEP + 2) * STEP
+    }
+}
+
+#[derive(PartialEq, Properties)]
+pub struct Props {
+    pub label: &'static str,
+    #[prop_or("grid")]
+    pub role: &'static str,
+    pub rows: u64,
+    #[prop_or(ROW_HEIGHT)]
+    pub row_height: u32,
+    #[prop_or_default]
+    pub columns: u64,
+    #[prop_or(COLUMN_WIDTH)]
+    pub column_width: u32,
+    /// The pixels that headings take at the top, and pinned cells at the left.
+    #[prop_or_default]
+    pub head_height: u32,
+    #[prop_or_default]
+    pub pinned_width: u32,
+    /// The row that the keys move, which is kept in view.
+    #[prop_or_default]
+    pub selected: Option<u64>,
+    /// A row to put at the top whenever this changes.
+    #[prop_or_default]
+    pub top: Option<u64>,
+    pub on_window: Callback<Window>,
+    #[prop_or_default]
+    pub on_select: Callback<u64>,
+    /// Enter was pressed on the selected row.
+    #[prop_or_default]
+    pub on_open: Callback<u64>,
+    /// The headings and the rows of the last window.
+    pub children: Html,
+}
+
+#[component]
+pub fn Grid(props: &Props) -> Html {
+    let (node, size) = (use_node_ref(), use_state_eq(|| (0, 0)));
+    let (first_row, first_column) = (use_state_eq(|| props.top.unwrap_or(0)), use_state_eq(|| 0));
+    // The scroll offset that stands for `first_row`, so that setting it is not taken for the user's doing.
+    let synced = use_memo((), |()| Cell::new(0));
+    let axis = |count, cell: u32, px: i32, fixed: u32| Axis {
+        count,
+        cell_px: cell.into(),
+        viewport_px: f64::from(px) - f64::from(fixed),
+    };
+    let down = axis(props.rows, props.row_height, size.1, props.head_height);
+    let across = axis(props.columns, props.column_width, size.0, props.pinned_width);
+    let first = (*first_row).min(down.last_first());
+
+    use_effect_with(node.clone(), {
+        let size = size.setter();
+        move |node| {
+            let element: Element = node.cast().expect("effects run after drawing");
+            let measured = element.clone();
+            let measure = move || size.set((measured.client_width(), measured.client_height()));
+            measure();
+            let on_resize = Closure::<dyn Fn()>::new(measure);
+            let observer = ResizeObserver::new(on_resize.as_ref().unchecked_ref())
+                .ok()
+                .inspect(|observer| observer.observe(&element));
+            move || drop((observer.inspect(ResizeObserver::disconnect), on_resize))
+        }
+    });
+    use_effect_with((down.visible(first), across.visible(*first_column), size.1 > 0), {
+        let on_window = props.on_window.clone();
+        move |(rows, columns, measured)| {
+            _ = measured.then(|| on_window.emit(Window { rows: rows.clone(), columns: columns.clone() }))
+        }
+    });
+    use_effect_with(props.top, {
+        let first_row = first_row.setter();
+        move |top| _ = top.map(|top| first_row.set(top))
+    });
+    use_effect_with(props.selected, {
+        let first_row = first_row.clone();
+        move |selected| {
+            _ = selected
+                .filter(|_| down.viewport_px > 0.0)
+                .map(|row| first_row.set(down.revealing(first, row)))
+        }
+    });
+    use_effect_with((first, down), {
+        let (node, synced, first_row) = (node.clone(), synced.clone(), first_row.setter());
+        move |(first, down)| {
+            let (element, first, down): (Element, _, _) =
+                (node.cast().expect("effects run after drawing"), *first, *down);
+            if down.first_at(element.scroll_top().into()) != first {
+                element.set_scroll_top(down.offset_of(first).round() as i32);
+                synced.set(element.scroll_top());
+            }
+            // Where a pixel of the bar is many rows, the wheel still moves by rows.
+            let carried = Cell::new(0.0);
+            let wheel = down.is_compressed().then(|| {
+                EventListener::new_with_options(
+                    &element,
+                    "wheel",
+                    EventListenerOptions::enable_prevent_default(),
+                    move |event| {
+                        let event: &WheelEvent = event.unchecked_ref();
+                        if !event.shift_key()
+                            && !event.ctrl_key()
+                            && event.delta_y().abs() > event.delta_x().abs()
+                        {
+                            event.prevent_default();
+                            carried.set(
+                                carried.get()
+                                    + event.delta_y()
+                                        / if event.delta_mode() == 0 { down.cell_px } else { 1.0 },
+                            );
+                            first_row.set(
+                                first.saturating_add_signed(carried.get() as i64).min(down.last_first()),
+                            );
+                        }
+                    },
+                )
+            });
+            move || drop(wheel)
+        }
+    });
+
+    let onscroll = move |event: Event| {
+        let element: Element = event.target_unchecked_into();
+        if synced.replace(element.scroll_top()) != element.scroll_top() {
+            first_row.set(down.first_at(element.scroll_top().into()));
+        }
+        first_column.set(across.first_at(element.scroll_left().into()));
+    };
+    let (selected, on_select, on_open) = (props.selected, props.on_select.clone(), props.on_open.clone());
+    let onkeydown = move |event: KeyboardEvent| {
+        let moved = |by: i64| selected.map_or(first, |row| row.saturating_add_signed(by));
+        let row = match event.key().as_str() {
+            "ArrowDown" => moved(1),
+            "ArrowUp" => moved(-1),
+            "PageDown" => moved(down.fitting() as i64),
+            "PageUp" => moved(-(down.fitting() as i64)),
+            "Home" => 0,
+            "End" => u64::MAX,
+            "Enter" => return selected.into_iter().for_each(|row| on_open.emit(row)),
+            _ => return,
+        };
+        event.prevent_default();
+        _ = down.count.checked_sub(1).map(|last| on_select.emit(row.min(last)));
+    };
+    let extent =
+        format!("width:calc(100% + {}px);height:calc(100% + {}px)", across.travel_px(), down.travel_px());
+    let viewport = format!(
+        "width:{}px;height:{}px;--row:{}px;--column:{}px",
+        size.0, size.1, props.row_height, props.column_width
+    );
+    let row_count = (props.role == "grid").then(|| props.rows.to_string());
+    html! {
+        <div ref={node} class="grid" tabindex="0" role={props.role} aria-label={props.label} aria-rowcount={row_count} {onscroll} {onkeydown}>
+            <div style={extent} role="none">
+                <div class="viewport" style={viewport} role="none">{ props.children.clone() }</div>
+            </div>
+        </div>
+    }
+}

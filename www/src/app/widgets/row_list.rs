@@ -1,0 +1,197 @@
+//! Any list of a table's rows as a grid, with the id pinned, each column as a group, and the selected row in full.
+
+use std::rc::Rc;
+
+use ckptscope::array::Scalar;
+use ckptscope::job::fetch::Cell;
+use ckptscope::job::lookup::Status;
+use ckptscope::stored::Integrity;
+use ckptscope::table::Column;
+use ckptscope::text;
+use yew::prelude::*;
+
+use super::grid::{COLUMN_WIDTH, Grid, ROW_HEIGHT, Window};
+use super::row_detail::RowDetail;
+use super::{colour, maybe, name, setter};
+use crate::app::ask::use_query;
+use crate::queries::TableAt;
+use crate::queries::rows::{Line, Lines, List};
+
+const ID_WIDTH: u32 = 176;
+const STATE_WIDTH: u32 = 92;
+/// Rows past this size are fetched with no margin.
+const LARGE_ROW_BYTES: u64 = 32 << 10;
+
+#[derive(PartialEq, Properties)]
+pub struct Props {
+    pub table: TableAt,
+    pub columns: Rc<[Column]>,
+    pub list: List,
+    /// The list's length.
+    pub rows: u64,
+    /// A row to scroll to.
+    #[prop_or_default]
+    pub top: Option<u64>,
+    /// The row that is selected at first.
+    #[prop_or_default]
+    pub selected: Option<u64>,
+    /// What the list is ranked by.
+    #[prop_or_default]
+    pub score: Option<AttrValue>,
+}
+
+/// Draws afresh for each list, so that one list's rows never show under another's heading.
+#[component]
+pub fn RowList(Props { table, columns, list, rows, top, selected, score }: &Props) -> Html {
+    let generation = use_mut_ref(|| 0u32);
+    let key = use_memo((table.clone(), list.clone()), |_| generation.replace_with(|last| *last + 1));
+    html! { <><OneList key={*key} table={table.clone()} columns={columns.clone()} list={list.clone()} rows={*rows} top={*top} selected={*selected} score={score.clone()} /></> }
+}
+
+/// The part of one column that is on screen.
+struct Group {
+    column: usize,
+    elements: std::ops::Range<usize>,
+    scale: f64,
+}
+
+#[component]
+fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -> Html {
+    let (window, selected) = (use_state_eq(Window::default), use_state_eq(|| *selected));
+    let large = columns.iter().map(Column::row_bytes).sum::<u64>() > LARGE_ROW_BYTES;
+    let range = if large { window.rows.clone() } else { window.with_margin() };
+    let page = use_query((!window.rows.is_empty()).then(|| Lines(table.clone(), list.clone(), range)));
+    let chosen = use_query(
+        selected.filter(|row| row < rows).map(|row| Lines(table.clone(), list.clone(), row..row + 1)),
+    )
+    .latest;
+    let lines: &[Line] = page.latest.as_deref().map_or(&[], Vec::as_slice);
+
+    let (mut groups, mut start) = (Vec::new(), 0);
+    for (column, about) in columns.iter().enumerate() {
+        let within = |cell: u64| cell.saturating_sub(start).min(about.width()) as usize;
+        let elements = within(window.columns.start)..within(window.columns.end);
+        start += about.width();
+        if !elements.is_empty() {
+            let arrays = lines.iter().filter_map(|line| line.row.as_ref()?.cells.get(column)?.sound());
+            groups.push(Group {
+                column,
+                elements,
+                scale: colour::scale(arrays.flat_map(|array| array.iter().take(32))),
+            });
+        }
+    }
+    // Integers are never rounded, so their cells grow to fit.
+    let arrays = lines
+        .iter()
+        .flat_map(|line| &line.row)
+        .flat_map(|row| &row.cells)
+        .filter_map(Cell::sound)
+        .filter(|array| !array.dtype.is_float());
+    let longest = arrays
+        .flat_map(|array| array.iter().take(8))
+        .map(|value| if let Scalar::Bytes(bytes) = value { bytes.len() } else { value.to_string().len() })
+        .max();
+    let column_width = COLUMN_WIDTH.max(14 + 15 * longest.unwrap_or(0).min(24) as u32 / 2);
+
+    let number_width = 22 + 15 * text::count(*rows).len() as u32 / 2;
+    let widths = [Some(number_width), Some(ID_WIDTH), Some(STATE_WIDTH), score.as_ref().map(|_| STATE_WIDTH)];
+    let pinned_width: u32 = widths.iter().flatten().sum();
+    let pinned = |cells: [Html; 4], role: &'static str| -> Html {
+        let cell = |(cell, width): (Html, Option<u32>)| {
+            Some(
+                html! { <div class="cell pinned" {role} style={format!("width:{}px", width?)}>{ cell }</div> },
+            )
+        };
+        cells.into_iter().zip(widths).filter_map(cell).collect()
+    };
+    let span = |group: &Group| format!("width:{}px", group.elements.len() as u32 * column_width);
+    let heading = |group: &Group| {
+        let column = &columns[group.column];
+        let scale = column.dtype.is_real().then(|| format!(" ±{}", text::rounded(group.scale, 2)));
+        let title = format!(
+            "{} {}{}{}",
+            column.name,
+            column.dtype,
+            text::shape(&column.shape),
+            scale.clone().unwrap_or_default()
+        );
+        html! { <div class="cell group" role="columnheader" style={span(group)} {title}>{ name(&column.name) }<span class="muted">{ scale }</span></div> }
+    };
+    let indexes = groups.iter().flat_map(|group| {
+        group
+            .elements
+            .clone()
+            .map(|element| html! { <div class="cell" role="columnheader">{ element }</div> })
+    });
+    let draw = |number: u64| {
+        let line = lines.first().and_then(|first| lines.get(number.checked_sub(first.number)? as usize));
+        let id = line.and_then(|line| line.id.as_ref()).map(|id| name(&id.to_string()));
+        let score = line.and_then(|line| line.score).map(|score| text::rounded(score, 6));
+        let cells = |group: &Group| match line.and_then(|line| line.row.as_ref()?.cells.get(group.column)) {
+            Some(Cell::Stored(array, integrity)) => {
+                let cells =
+                    group.elements.clone().map(|element| colour::cell(array.get(element), group.scale));
+                html! { <div class={classes!("cells", integrity.name())} role="none">{ for cells }</div> }
+            }
+            Some(Cell::Missing) => {
+                html! { <div class="cell blank" role="gridcell" style={span(group)}>{ "missing" }</div> }
+            }
+            Some(Cell::Unreadable(_)) => {
+                html! { <div class="cell blank damaged" role="gridcell" style={span(group)}>{ "unreadable" }</div> }
+            }
+            None => Html::default(),
+        };
+        let select = selected.clone();
+        html! {
+            <div class="line" role="row" aria-selected={(*selected == Some(number)).to_string()} onclick={move |_| select.set(Some(number))}>
+                { pinned([html! { <span class="muted">{ text::count(number) }</span> }, maybe(id), maybe(line.map(state)), maybe(score)], "gridcell") }
+                { for groups.iter().map(cells) }
+            </div>
+        }
+    };
+    let body: Html = window.rows.clone().take_while(|number| number < rows).map(draw).collect();
+    let detail = chosen.filter(|_| selected.is_some()).and_then(|lines| lines.first().cloned());
+    let close = setter(&selected).reform(|_| None);
+    html! {
+        <div class="row-list">
+            <div class="listing">
+                if page.standing.error.is_some() { { page.standing.view("") } }
+                <Grid label="Rows" rows={*rows} columns={start} {column_width} {pinned_width} head_height={2 * ROW_HEIGHT} top={*top} selected={*selected}
+                    on_window={setter(&window)} on_select={setter(&selected).reform(Some)}>
+                    <div class="line head" role="row">
+                        <div class="cell pinned" role="gridcell" style={format!("width:{pinned_width}px")} />
+                        { for groups.iter().map(heading) }
+                    </div>
+                    <div class="line head last" role="row">
+                        { pinned([html! { "#" }, html! { "id" }, html! { "state" }, maybe(score.clone())], "columnheader") }
+                        { for indexes }
+                    </div>
+                    { body }
+                </Grid>
+                { colour::legend() }
+            </div>
+            if let Some(line) = detail {
+                <RowDetail {line} table={table.clone()} columns={columns.clone()} {close} />
+            }
+        </div>
+    }
+}
+
+/// A line's status if it is not plainly a row, and else whether the row can be trusted.
+pub(super) fn state(line: &Line) -> Html {
+    let integrity = line.row.as_ref().map(|row| row.integrity());
+    let (class, word, title) = match (line.status, &integrity) {
+        (_, Some(Integrity::Damaged(reason))) => ("damaged", "damaged", reason.0.as_str()),
+        (None | Some(Status::Found), Some(Integrity::NoChecksum)) => {
+            ("unchecked", "no checksum", Integrity::NoChecksum.label())
+        }
+        (None | Some(Status::Found), Some(integrity)) => {
+            (integrity.name(), integrity.name(), integrity.label())
+        }
+        (status, _) => status.map_or(("", "", ""), |status| {
+            (status.name(), status.name(), line.reason.as_deref().unwrap_or_default())
+        }),
+    };
+    html! { <span class={classes!("state", class)} title={title.to_owned()}>{ word }</span> }
+}

@@ -1,0 +1,5 @@
+//! The workers' entry point.
+
+fn main() {
+    ckptscope_www::worker::start();
+}

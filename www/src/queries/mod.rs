@@ -1,0 +1,75 @@
+//! What the app can ask the engine. A query is plain data with a reply type, and an `answer` that runs in the
+//! engine. List each new one at the end of this file.
+
+pub mod checkpoint;
+pub mod rows;
+pub mod table;
+
+use ckptscope::table::family::Types;
+use ckptscope::{Result, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use crate::wire;
+use crate::worker::Job;
+
+/// A question for the engine.
+pub trait Query: Serialize + DeserializeOwned + 'static {
+    type Reply: Serialize + DeserializeOwned + 'static;
+
+    async fn answer(self, job: &Job) -> Result<Self::Reply>;
+}
+
+/// A query that the engine knows by name.
+pub trait Named: Query {
+    const NAME: &str;
+}
+
+/// A checkpoint, and how it is opened.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct At {
+    pub label: String,
+    /// Whether to wait for even a large graph.
+    pub graph: bool,
+    pub types: Vec<Types>,
+    /// Changes with the set of files, so that queries are asked again.
+    pub drop: u32,
+}
+
+/// A table, or a tensor as a table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableAt {
+    pub at: At,
+    pub name: String,
+    /// Whether it is the ids that the table's admission filter holds back.
+    pub filtered: bool,
+}
+
+macro_rules! queries {
+    ($($query:ty,)*) => {
+        $(impl Named for $query {
+            const NAME: &str = stringify!($query);
+        })*
+
+        /// Answers the encoded query called `name`.
+        pub async fn answer(name: &str, query: &[u8], job: &Job) -> Result<ByteBuf> {
+            $(if name == <$query>::NAME {
+                return Ok(wire::encode(&Box::pin(wire::decode::<$query>(query)?.answer(job)).await?));
+            })*
+            bail!("the worker does not know the query {name}")
+        }
+    };
+}
+
+queries! {
+    checkpoint::Sample,
+    checkpoint::Steps,
+    checkpoint::Open,
+    checkpoint::Entries,
+    checkpoint::Identify,
+    table::Describe,
+    table::Buckets,
+    rows::Count,
+    rows::Lines,
+}

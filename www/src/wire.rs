@@ -1,0 +1,144 @@
+//! Messages between the page and its workers, and a handle on a worker.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use ckptscope::{Error, Result, error};
+use gloo::events::EventListener;
+use js_sys::{Array, Uint8Array};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use wasm_bindgen::{JsCast, JsValue};
+use web_sys::{Event, MessageEvent, Worker};
+
+/// The same in an app and a worker that were built together.
+pub const BUILD_ID: &str = env!("BUILD_ID");
+
+/// To a worker.
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    /// Be the engine: start the workers that will scan.
+    Lead,
+    /// These are the paths of all dropped files. The files themselves are attached.
+    Files(Vec<String>),
+    /// Answer the query of this name.
+    Ask { id: u32, name: String, query: ByteBuf },
+    /// Stop answering.
+    Cancel { id: u32 },
+    /// Run a task of the given round, or else of the last one given.
+    Run { round: Option<ByteBuf>, task: usize },
+}
+
+/// From a worker.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    /// It has started. Orders sent before this would be lost.
+    Ready { build: String },
+    /// Bytes done, of bytes in all.
+    Progress { id: u32, done: u64, total: u64 },
+    /// A reply so far.
+    Partial { id: u32, reply: ByteBuf },
+    /// The reply to a query, or the result of a task.
+    Reply { id: u32, reply: Result<ByteBuf> },
+    /// It can do no more.
+    Died(Error),
+}
+
+pub fn encode(value: &impl Serialize) -> ByteBuf {
+    ByteBuf::from(postcard::to_stdvec(value).expect("messages are plain data"))
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes)
+        .map_err(|cause| error!("a message from a worker is garbled: {cause}. Reload the page"))
+}
+
+/// A message with an attachment, such as `File`s, and the list of what posting it may move rather than copy.
+pub fn pack(message: &impl Serialize, attachment: &JsValue) -> (JsValue, JsValue) {
+    let bytes = Uint8Array::from(&encode(message)[..]);
+    (Array::of2(&bytes, attachment).into(), Array::of1(&bytes.buffer()).into())
+}
+
+pub fn unpack<T: DeserializeOwned>(event: &Event) -> Result<(T, JsValue)> {
+    let parts: Array = event.unchecked_ref::<MessageEvent>().data().unchecked_into();
+    Ok((decode(&parts.get(0).unchecked_into::<Uint8Array>().to_vec())?, parts.get(1)))
+}
+
+/// What a JavaScript exception says.
+pub fn js_error(thrown: &JsValue) -> Error {
+    Error(
+        thrown
+            .dyn_ref::<js_sys::Error>()
+            .map_or_else(|| format!("{thrown:?}"), |error| error.message().into()),
+    )
+}
+
+/// A running worker, which stops when this is dropped.
+pub struct Link {
+    worker: Worker,
+    /// Orders that wait for the worker to be ready.
+    waiting: Rc<RefCell<Option<Vec<(JsValue, JsValue)>>>>,
+    _listeners: [EventListener; 2],
+}
+
+impl Link {
+    /// Starts a worker. `on_report` gets everything but [`Report::Ready`].
+    pub fn start(on_report: impl Fn(Report, JsValue) + 'static) -> Result<Self> {
+        let worker = Worker::new("./worker_loader.js")
+            .map_err(|thrown| js_error(&thrown).within("cannot start a worker"))?;
+        let (waiting, on_report) = (Rc::new(RefCell::new(Some(Vec::new()))), Rc::new(on_report));
+        let (target, queue, report) = (worker.clone(), waiting.clone(), on_report.clone());
+        let messages = EventListener::new(&worker, "message", move |event| match unpack(event) {
+            Ok((Report::Ready { build }, _)) if build == BUILD_ID => {
+                queue
+                    .take()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|(message, moved)| _ = target.post_message_with_transfer(&message, &moved));
+            }
+            Ok((Report::Ready { .. }, _)) => {
+                report(
+                    Report::Died(error!(
+                        "the browser has cached part of an older ckptscope. Reload with Shift held"
+                    )),
+                    JsValue::NULL,
+                );
+            }
+            Ok((other, attachment)) => report(other, attachment),
+            Err(reason) => report(Report::Died(reason), JsValue::NULL),
+        });
+        let errors = EventListener::new_with_options(
+            &worker,
+            "error",
+            gloo::events::EventListenerOptions::enable_prevent_default(),
+            move |event| {
+                event.prevent_default();
+                let cause = event
+                    .dyn_ref::<web_sys::ErrorEvent>()
+                    .map_or("it did not load".into(), web_sys::ErrorEvent::message);
+                on_report(Report::Died(stopped(&cause)), JsValue::NULL);
+            },
+        );
+        Ok(Self { worker, waiting, _listeners: [messages, errors] })
+    }
+
+    pub fn send(&self, order: &Order, attachment: &JsValue) {
+        let (message, moved) = pack(order, attachment);
+        match &mut *self.waiting.borrow_mut() {
+            Some(waiting) => waiting.push((message, moved)),
+            None => _ = self.worker.post_message_with_transfer(&message, &moved),
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.worker.terminate();
+    }
+}
+
+/// The error for a worker that died of `cause`.
+pub fn stopped(cause: &str) -> Error {
+    error!("a worker stopped ({cause}). It has been replaced, so you can try again")
+}

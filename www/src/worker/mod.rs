@@ -1,0 +1,99 @@
+//! A worker. The first one is the engine, which answers queries; it starts the others, which only run tasks.
+
+pub(crate) mod blob;
+mod pool;
+mod session;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use ckptscope::job::{AnyRound, Done};
+use futures::future::{AbortHandle, abortable};
+use gloo::events::EventListener;
+pub(crate) use session::Job;
+use session::Session;
+use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen_futures::spawn_local;
+use web_sys::DedicatedWorkerGlobalScope;
+
+use crate::queries;
+use crate::wire::{self, Order, Report};
+
+fn scope() -> DedicatedWorkerGlobalScope {
+    js_sys::global().unchecked_into()
+}
+
+fn report(report: &Report, attachment: &JsValue) {
+    let (message, moved) = wire::pack(report, attachment);
+    _ = scope().post_message_with_transfer(&message, &moved);
+}
+
+#[derive(Default)]
+struct Worker {
+    session: Rc<Session>,
+    running: RefCell<HashMap<u32, AbortHandle>>,
+    round: RefCell<Option<Rc<AnyRound>>>,
+}
+
+/// Listens for orders.
+pub fn start() {
+    std::panic::set_hook(Box::new(|panic| {
+        report(&Report::Died(wire::stopped(&panic.to_string())), &JsValue::NULL)
+    }));
+    let worker = Rc::new(Worker::default());
+    EventListener::new(&scope(), "message", move |event| {
+        if let Err(reason) =
+            wire::unpack(event).and_then(|(order, attachment)| worker.clone().obey(order, &attachment))
+        {
+            report(&Report::Died(reason), &JsValue::NULL);
+        }
+    })
+    .forget();
+    // Running out of memory traps without a panic, and inside a promise that reaches no `error` listener.
+    EventListener::new(&scope(), "unhandledrejection", |_| {
+        report(&Report::Died(wire::stopped("it may be out of memory")), &JsValue::NULL)
+    })
+    .forget();
+    report(&Report::Ready { build: wire::BUILD_ID.into() }, &JsValue::NULL);
+}
+
+impl Worker {
+    fn obey(self: Rc<Self>, order: Order, attachment: &JsValue) -> ckptscope::Result<()> {
+        match order {
+            Order::Lead => self.session.pool.fill(),
+            Order::Files(paths) => {
+                blob::set_files(paths, attachment.unchecked_ref());
+                self.session.forget();
+            }
+            Order::Cancel { id } => _ = self.running.borrow_mut().remove(&id).inspect(AbortHandle::abort),
+            Order::Ask { id, name, query } => {
+                let job = Job::new(self.session.clone(), id);
+                let (answer, handle) =
+                    abortable(
+                        async move { (queries::answer(&name, &query, &job).await, job.attachment.take()) },
+                    );
+                self.running.borrow_mut().insert(id, handle);
+                spawn_local(async move {
+                    if let Ok((reply, attachment)) = answer.await {
+                        self.running.borrow_mut().remove(&id);
+                        report(&Report::Reply { id, reply }, &attachment);
+                    }
+                });
+            }
+            Order::Run { round, task } => {
+                if let Some(round) = round {
+                    self.round.take();
+                    self.round.replace(Some(Rc::new(wire::decode(&round)?)));
+                }
+                let round =
+                    self.round.borrow().clone().ok_or_else(|| wire::stopped("it was given no round"))?;
+                spawn_local(async move {
+                    let done = Done::by_running(&round, task, blob::source()).await;
+                    report(&Report::Reply { id: 0, reply: Ok(wire::encode(&done)) }, &JsValue::NULL);
+                });
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! What the engine remembers between queries. All of it can be worked out again, so a query names what it needs
+//! in full, and an engine that dies loses only time.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use ckptscope::checkpoint::{Checkpoint, Options};
+use ckptscope::discover::Folder;
+use ckptscope::job::{Context, Progress, open, prepare};
+use ckptscope::stored::{Ledger, Reader};
+use ckptscope::table::Table;
+use ckptscope::{Result, error};
+use futures::lock::Mutex;
+use serde::Serialize;
+use serde_bytes::ByteBuf;
+use wasm_bindgen::JsValue;
+
+use super::pool::Pool;
+use super::{blob, report};
+use crate::queries::{At, TableAt};
+use crate::wire::{self, Report};
+
+/// Milliseconds between two reports of progress.
+const REPORT_INTERVAL: f64 = 80.0;
+/// A graph up to this size is read before the first view.
+const PROMPT_GRAPH_BYTES: u64 = 2 << 20;
+
+type Slot = Rc<Mutex<Option<Rc<dyn Any>>>>;
+
+/// The last few results of some computation, by key.
+#[derive(Default)]
+pub struct Memo<const KEPT: usize>(RefCell<Vec<(ByteBuf, Slot)>>);
+
+impl<const KEPT: usize> Memo<KEPT> {
+    fn slot(&self, key: ByteBuf) -> Slot {
+        let mut slots = self.0.borrow_mut();
+        let slot = slots
+            .iter()
+            .position(|(other, _)| *other == key)
+            .map(|at| slots.remove(at).1)
+            .unwrap_or_default();
+        slots.truncate(KEPT - 1);
+        slots.insert(0, (key, slot.clone()));
+        slot
+    }
+
+    /// The result for `key`. Those who ask while it is being computed wait; a failure is not kept.
+    pub async fn get<T: 'static>(
+        &self,
+        key: &impl Serialize,
+        compute: impl Future<Output = Result<T>>,
+    ) -> Result<Rc<T>> {
+        let slot = self.slot(wire::encode(&(std::any::type_name::<T>(), key)));
+        let mut kept = slot.lock().await;
+        if let Some(value) = kept.clone().and_then(|value| value.downcast().ok()) {
+            return Ok(value);
+        }
+        let value = Rc::new(Box::pin(compute).await?);
+        *kept = Some(value.clone());
+        Ok(value)
+    }
+}
+
+#[derive(Default)]
+pub struct Session {
+    pub pool: Pool,
+    ledger: RefCell<Rc<Ledger>>,
+    folder: Memo<1>,
+    checkpoints: Memo<3>,
+    tables: Memo<16>,
+    /// Results of scans, and lists of rows.
+    pub results: Memo<12>,
+}
+
+impl Session {
+    /// Forgets everything, because the files have changed.
+    pub fn forget(&self) {
+        self.pool.send_files();
+        self.ledger.take();
+        for memo in [&self.folder.0, &self.checkpoints.0, &self.tables.0, &self.results.0] {
+            memo.take();
+        }
+    }
+}
+
+/// One query that is being answered.
+pub struct Job {
+    pub session: Rc<Session>,
+    pub context: Context,
+    /// What to send with the reply, such as `File`s.
+    pub attachment: RefCell<JsValue>,
+    id: u32,
+    last_partial: Cell<f64>,
+}
+
+/// Whether it is time for another report.
+fn is_due(last: &Cell<f64>, interval: f64) -> bool {
+    let now = js_sys::Date::now();
+    let due = now - last.get() >= interval;
+    if due {
+        last.set(now);
+    }
+    due
+}
+
+impl Job {
+    pub fn new(session: Rc<Session>, id: u32) -> Self {
+        let last = Cell::new(js_sys::Date::now());
+        let last_partial = last.clone();
+        let progress = Progress::observed(move |done, total| {
+            if is_due(&last, REPORT_INTERVAL) {
+                report(&Report::Progress { id, done, total }, &JsValue::NULL);
+            }
+        });
+        let reader = Reader { source: blob::source(), ledger: session.ledger.borrow().clone() };
+        let context = Context { reader, executor: Some(Rc::new(session.pool.clone())), progress };
+        Self { session, context, attachment: RefCell::default(), id, last_partial }
+    }
+
+    /// Sends the reply so far, unless one has just been sent.
+    #[allow(dead_code)]
+    pub fn partial<T: Serialize>(&self, reply: impl FnOnce() -> T) {
+        if is_due(&self.last_partial, 3.0 * REPORT_INTERVAL) {
+            self.send_partial(&reply());
+        }
+    }
+
+    /// Sends the reply so far.
+    pub fn send_partial(&self, reply: &impl Serialize) {
+        report(&Report::Partial { id: self.id, reply: wire::encode(reply) }, &JsValue::NULL);
+    }
+
+    pub async fn folder(&self) -> Result<Rc<Folder>> {
+        self.session
+            .folder
+            .get(&(), async { Ok(Folder::scan(&*self.context.reader.source, blob::listing()).await) })
+            .await
+    }
+
+    pub async fn checkpoint(&self, at: &At) -> Result<Rc<Checkpoint>> {
+        let open = async {
+            let folder = self.folder().await?;
+            let candidate = folder.candidates.iter().find(|candidate| candidate.label == at.label);
+            let candidate = candidate.ok_or_else(|| error!("{} is not among the open files", at.label))?;
+            match at.graph || !self.graph_is_slow(at).await? {
+                true => open::with_graph(&self.context, &folder, candidate, &at.types).await,
+                false => {
+                    Checkpoint::open(
+                        &self.context.reader,
+                        &folder,
+                        candidate,
+                        &Options { graph: None, types: at.types.clone() },
+                    )
+                    .await
+                }
+            }
+        };
+        self.session.checkpoints.get(at, open).await
+    }
+
+    /// Whether the checkpoint has a graph that is too large to wait for.
+    pub async fn graph_is_slow(&self, at: &At) -> Result<bool> {
+        let folder = self.folder().await?;
+        let graph = folder
+            .candidates
+            .iter()
+            .find(|candidate| candidate.label == at.label)
+            .and_then(|candidate| candidate.graph_file(&folder));
+        Ok(graph.is_some_and(|graph| graph.size > PROMPT_GRAPH_BYTES))
+    }
+
+    /// The table, ready for lookups.
+    pub async fn table(&self, at: &TableAt) -> Result<Arc<Table>> {
+        let prepare = async {
+            let table =
+                prepare::for_lookup(&self.context, self.checkpoint(&at.at).await?.table(&at.name)?).await;
+            if at.filtered { table.filtered_ids() } else { Ok(table) }
+        };
+        Ok((*self.session.tables.get(&(at, false), prepare).await?).clone())
+    }
+
+    /// The table, with its live rows counted.
+    pub async fn counted_table(&self, at: &TableAt) -> Result<Arc<Table>> {
+        let count = async { prepare::for_scan(&self.context, self.table(at).await?).await };
+        Ok((*self.session.tables.get(&(at, true), count).await?).clone())
+    }
+}
