@@ -20,6 +20,10 @@ pub const ROW_BYTES: u64 = 64 << 20;
 pub const WINDOW_ELEMENTS: u64 = 16 << 20;
 /// Ids in one lookup.
 pub const IDS: u64 = 1_000_000;
+/// Bytes that comparing one table may reread where there is no disk to spill to, as in the page.
+pub const REREAD_BYTES: u64 = 100_000_000_000;
+/// Bytes in an export that the page has to hold, because the browser cannot stream it to disk.
+pub const HELD_EXPORT_BYTES: u64 = 1_000_000_000;
 /// Files in an opened folder.
 pub const FILES: u64 = 1_000_000;
 

@@ -218,6 +218,29 @@ impl KeySet {
         }
     }
 
+    /// Removes all ids and makes room for `capacity`, keeping the memory.
+    pub fn reset(&mut self, capacity: usize) {
+        if capacity * 2 > self.slots.len() || capacity * 16 < self.slots.len() {
+            *self = Self::with_capacity(0);
+            *self = Self::with_capacity(capacity);
+        } else {
+            self.slots.fill(0);
+            self.keys.codes.clear();
+            self.keys.codes.reserve_exact(capacity);
+            self.keys.text = None;
+        }
+    }
+
+    /// Brings what the probes for `codes` will touch into the cache. In a large set each probe would wait for
+    /// memory twice; these loads depend on no branch, so they wait together.
+    pub fn warm(&self, codes: impl Iterator<Item = i64> + Clone) {
+        let slots = codes.map(|code| self.slots[self.home(code)] as usize);
+        std::hint::black_box(slots.clone().fold(0, |all, slot| all ^ slot));
+        if !self.keys.is_empty() {
+            std::hint::black_box(slots.fold(0, |all, slot| all ^ self.keys.codes[slot.saturating_sub(1)]));
+        }
+    }
+
     /// Adds the id at `index` of `keys`. Gives its number, and whether it is new.
     #[inline]
     pub fn insert(&mut self, keys: &Keys, index: usize) -> (usize, bool) {

@@ -1,11 +1,16 @@
 //! The command: arguments and printing. Each subcommand has a file, and calls the same jobs as the page.
 
+mod destination;
+mod diff;
+mod export;
 mod files;
 mod get;
+mod history;
 mod ls;
 mod network;
 mod output;
 mod s3;
+mod scratch;
 mod serve;
 mod session;
 mod show;
@@ -27,6 +32,9 @@ Examples:
   ckptscope get runs/ctr user_id 42 -7       what is stored for these ids
   ckptscope ls s3://models/ctr               the same from a store, or by http(s) URL
   ckptscope serve runs                       browse this host's checkpoints in the viewer
+  ckptscope diff runs/ctr/model.ckpt-1000 runs/ctr
+                                             ids added, removed and changed since step 1000
+  ckptscope export runs/ctr user_id -o users.parquet
 
 PATH is a checkpoint's prefix, any of its files, or a folder (the newest checkpoint there), local or by URL.
 Exit status: 0 fine, 1 an error or difference was found, 2 could not run.";
@@ -50,6 +58,9 @@ enum Command {
     Tree(tree::Args),
     Files(files::Args),
     Serve(serve::Args),
+    Diff(diff::Args),
+    History(history::Args),
+    Export(export::Args),
     Synth(synth::Args),
     /// Print a shell's completion script
     #[command(after_help = "Examples:
@@ -83,6 +94,9 @@ async fn run(command: Command, session: &Session, out: &mut Output) -> Result<Ou
         Command::Tree(args) => tree::run(args, session, out).await,
         Command::Files(args) => files::run(args, session, out).await,
         Command::Serve(args) => serve::run(&args, out).await,
+        Command::Diff(args) => diff::run(args, session, out).await,
+        Command::History(args) => history::run(args, session, out).await,
+        Command::Export(args) => export::run(args, session, out).await,
         Command::Synth(args) => synth::run(&args, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();

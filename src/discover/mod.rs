@@ -70,6 +70,13 @@ impl Folder {
         shards
     }
 
+    /// Whether the file at `path` is part of any of the checkpoints.
+    pub fn is_checkpoint_file(&self, path: &str) -> bool {
+        split_path(path).1 == "checkpoint"
+            || names::index_file(path).is_some()
+            || self.candidates.iter().any(|candidate| candidate.owns(self, path))
+    }
+
     /// The checkpoint to open when the user names none.
     pub fn newest(&self) -> Result<&Candidate> {
         self.candidates

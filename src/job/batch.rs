@@ -3,14 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::fetch::{self, Cell};
-use super::{Context, join};
+use super::{Context, join, plan};
 use crate::Result;
 use crate::array::{Array, Keys};
+use crate::stored::Cells;
 use crate::table::{ColumnAt, Span, Table};
 
 /// Rows in columns.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
     /// Their ids.
     pub keys: Keys,
@@ -19,7 +22,7 @@ pub struct Batch {
 }
 
 /// One column of a [`Batch`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BatchColumn {
     /// Every row's elements; blank where the column lacks the row.
     pub values: Array,
@@ -158,6 +161,64 @@ impl Batch {
         }
         Ok(batch)
     }
+}
+
+/// What loading `columns` for the rows of `run` reads: its ids, and those of its partition in other stores, with
+/// their elements. Each comes with its number of rows.
+pub(crate) fn cells_behind<'a>(table: &'a Table, run: usize, columns: &[ColumnAt]) -> Vec<(&'a Cells, u64)> {
+    let (own, mut cells) = (&table.primary().runs[run], Vec::new());
+    for (number, store) in table.stores.iter().enumerate() {
+        let wanted = || columns.iter().filter(|at| at.store == number);
+        let runs = match number {
+            0 => run..run + 1,
+            _ if wanted().next().is_some() => store.runs_of(own.partition),
+            _ => continue,
+        };
+        for run in &store.runs[runs] {
+            let elements = wanted().filter_map(|at| run.cells[at.column].as_ref());
+            cells.extend(std::iter::once(&run.keys).chain(elements).map(|cells| (cells, run.rows())));
+        }
+    }
+    cells
+}
+
+/// The bytes that one row of `run` takes in a batch of `columns`.
+pub(crate) fn row_bytes(table: &Table, run: usize, columns: &[ColumnAt]) -> u64 {
+    let strings =
+        cells_behind(table, run, columns).into_iter().filter(|(cells, _)| cells.dtype.size().is_none());
+    let text: u64 = strings.map(|(cells, rows)| plan::row_bytes(cells, rows)).sum();
+    8 + text + columns.iter().map(|at| table.column(*at).row_bytes()).sum::<u64>()
+}
+
+/// How many rows of `run` to load at a time, for a batch of about `bytes`.
+pub(crate) fn rows_fitting(table: &Table, run: usize, columns: &[ColumnAt], bytes: u64) -> u64 {
+    /// Rows that are in another order in another store are gathered, at a cost in memory for each.
+    const MOST_GATHERED: u64 = 1 << 16;
+    let (cells, rows) = (cells_behind(table, run, columns), table.primary().runs[run].rows());
+    if cells.iter().any(|(cells, _)| !cells.is_seekable()) {
+        return rows;
+    }
+    let in_step = |at: &ColumnAt| at.store == 0 || table.stores[at.store].has_checksums_of(table.primary());
+    let most = if columns.iter().all(in_step) { u64::MAX } else { MOST_GATHERED };
+    let by_layout = cells.iter().map(|(cells, rows)| plan::rows_per_task(cells, *rows, u64::MAX));
+    by_layout.fold((bytes / row_bytes(table, run, columns)).clamp(1, most), u64::min)
+}
+
+/// Verifies whatever of `columns` in `runs` has not been yet, and fails if any of it is damaged.
+pub(crate) async fn verify(
+    context: &Context,
+    table: &Table,
+    runs: impl Iterator<Item = usize>,
+    columns: &[ColumnAt],
+) -> Result<()> {
+    let cells: Vec<&Cells> =
+        runs.flat_map(|run| cells_behind(table, run, columns)).map(|(cells, _)| cells).collect();
+    let leaves = cells.iter().flat_map(|cells| cells.leaves(0..cells.len));
+    // Inline checksums are checked by every read.
+    let due = leaves.filter(|leaf| context.reader.ledger.of(leaf) == crate::stored::Integrity::Unchecked);
+    let failed = super::verify::all(context, due).await;
+    cells.iter().try_for_each(|cells| context.reader.ledger.of(cells).sound())?;
+    failed.into_iter().next().map_or(Ok(()), Err)
 }
 
 /// Where a span's rows are in another store.

@@ -33,9 +33,14 @@ pub(crate) struct Share {
 impl Share {
     #[inline]
     pub fn has(&self, code: i64) -> bool {
+        self.of == 1 || Self::number_of(code, self.of) == self.number
+    }
+
+    /// Which one `of` so many shares has the id with this code.
+    #[inline]
+    pub fn number_of(code: i64, of: u64) -> u64 {
         // Another multiplier than the set's, or each share would crowd into one part of its table.
-        self.of == 1
-            || (((code as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 32) * self.of) >> 32 == self.number
+        (((code as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 32) * of) >> 32
     }
 
     pub fn cost(&self, store: &Store) -> u64 {

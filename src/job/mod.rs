@@ -7,8 +7,11 @@
 pub mod batch;
 pub mod buckets;
 mod census;
+pub mod diff;
+pub mod export;
 pub mod fetch;
 pub mod heatmap;
+pub mod history;
 mod join;
 mod locate;
 pub mod lookup;

@@ -3,6 +3,9 @@
 
 mod common;
 mod corpus;
+mod diff;
+mod diff_model;
+mod export;
 mod model;
 mod remote;
 mod serve;

@@ -1,0 +1,268 @@
+//! Prints a comparison, as text or JSON.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Compared, Report};
+use crate::array::Scalar;
+use crate::cli::{Outcome, Output, Session};
+use crate::ids::{Parsed, Spelling};
+use crate::job::diff::{self, Entry, Heatmap, IdDiff, Options, Structure, TableDiff, TensorDiff};
+use crate::table::Table;
+use crate::{Result, bail, text};
+
+/// The most lines and characters in a heatmap.
+pub(super) const HEATMAP: [u64; 2] = [24, 64];
+const BINS: usize = 24;
+
+fn number(value: f64) -> Value {
+    Scalar::F64(value).to_json()
+}
+
+fn short(value: Option<f64>) -> String {
+    value.map(|value| text::rounded(value, 4)).unwrap_or_default()
+}
+
+fn entry_json<T>(
+    (entry, diff): &Compared<T>,
+    differs: impl Fn(&T) -> bool,
+    details: impl Fn(Option<&T>) -> Value,
+) -> Value {
+    let status = match (entry.present, diff) {
+        ([false, _], _) => "added",
+        ([_, false], _) => "removed",
+        (_, Err(_)) => "unknown",
+        (_, Ok(Some(diff))) if differs(diff) => "changed",
+        _ if entry.differs(&[]) => "changed",
+        (_, Ok(Some(_))) => "equal",
+        (_, Ok(None)) => "not-compared",
+    };
+    let mut fields = json!({ "name": entry.name, "status": status, "structure": entry.changes });
+    if let (Some(fields), Value::Object(details)) =
+        (fields.as_object_mut(), details(diff.as_ref().ok().and_then(Option::as_ref)))
+    {
+        fields.extend(details);
+        fields.extend(diff.as_ref().err().map(|reason| ("error".into(), json!(reason))));
+    }
+    fields
+}
+
+fn table_json(entry: &Entry, diff: Option<&TableDiff>, top: usize) -> Value {
+    let Some(diff) = diff else {
+        let count = |rows: u64| (!entry.is_common()).then_some(rows);
+        return json!({ "added": count(entry.sizes[1]), "removed": count(entry.sizes[0]), "changed": count(0), "unchanged": count(0) });
+    };
+    let bins: Value = diff
+        .movement
+        .bins(usize::MAX)
+        .into_iter()
+        .map(|(from, to, rows)| json!({ "from": from, "to": to, "rows": rows }))
+        .collect();
+    json!({
+        "added": diff.added.len(), "removed": diff.removed.len(), "changed": diff.changed.len(), "unchanged": diff.unchanged,
+        "duplicates": { "old": diff.duplicates[0], "new": diff.duplicates[1] },
+        "columns": diff.columns.iter().map(|column| json!({ "name": column.name, "changed": column.changed, "largest": number(column.largest) })).collect::<Value>(),
+        "movement": { "still": diff.movement.still, "non_finite": diff.movement.non_finite, "bins": bins },
+        "movers": diff.movers.iter().take(top).map(|mover| json!({ "id": mover.id, "distance": number(mover.distance) })).collect::<Value>(),
+    })
+}
+
+fn tensor_json(diff: Option<&TensorDiff>) -> Value {
+    let mut fields = json!({
+        "elements": diff.map(|diff| diff.elements),
+        "changed": diff.map(TensorDiff::changed),
+        "share": diff.map(|diff| diff.changed() as f64 / diff.elements.max(1) as f64),
+        "largest": diff.and_then(TensorDiff::largest).map(number),
+        "relative": diff.and_then(TensorDiff::relative).map(number),
+    });
+    if let Some(map) = diff.and_then(|diff| diff.heatmap.as_ref()) {
+        let rows: Value = map
+            .cells
+            .chunks(map.size()[1])
+            .map(|row| row.iter().copied().map(number).collect::<Value>())
+            .collect();
+        fields["heatmap"] = json!({ "block": map.block, "largest": rows });
+    }
+    fields
+}
+
+pub(super) fn json(report: &Report, top: usize) -> Value {
+    json!({
+        "old": report.labels[0], "new": report.labels[1], "differs": report.differs,
+        "tables": report.tables.iter().map(|table| entry_json(table, TableDiff::differs, |diff| table_json(&table.0, diff, top))).collect::<Value>(),
+        "tensors": report.tensors.iter().map(|tensor| entry_json(tensor, |diff| diff.changed() > 0, tensor_json)).collect::<Value>(),
+        "doubts": report.doubts,
+    })
+}
+
+/// Prints the changes in structure, before any data is read.
+pub(super) fn structure(structure: &Structure, alone: bool, out: &mut Output) {
+    let entries = structure.tables.iter().chain(&structure.tensors);
+    let rows: Vec<_> = entries
+        .flat_map(|entry| entry.changes.iter().map(|change| vec![entry.name.clone(), change.to_string()]))
+        .collect();
+    if !rows.is_empty() {
+        out.table(&["name", "structure"], rows);
+        (!alone).then(|| out.line(""));
+    } else if alone {
+        out.line("The structure is the same.");
+    }
+    out.write(|out| out.flush());
+}
+
+/// Prints the counts, and the details too if `top` says how many movers to show.
+pub(super) fn report(report: &Report, top: Option<usize>, out: &mut Output) {
+    let table = |(entry, diff): &Compared<TableDiff>| {
+        let (counts, note) = match diff {
+            Ok(diff) => {
+                let diff = diff.as_ref()?;
+                (
+                    [diff.added.len(), diff.removed.len(), diff.changed.len(), diff.unchanged]
+                        .map(text::count),
+                    diff.remark().unwrap_or_default(),
+                )
+            }
+            Err(reason) => (Default::default(), reason.to_string()),
+        };
+        Some([&[entry.name.clone()][..], &counts, &[note]].concat())
+    };
+    let tables: Vec<_> = report.tables.iter().filter_map(table).collect();
+    let tensor = |(entry, diff): &Compared<TensorDiff>| {
+        let (figures, note) = match diff {
+            Ok(diff) => {
+                let diff = diff.as_ref().filter(|diff| diff.changed() > 0)?;
+                let share = text::percent(diff.changed(), diff.elements);
+                (
+                    [text::count(diff.changed()), share, short(diff.largest()), short(diff.relative())],
+                    String::new(),
+                )
+            }
+            Err(reason) => (Default::default(), reason.to_string()),
+        };
+        Some([&[entry.name.clone()][..], &figures, &[note]].concat())
+    };
+    let tensors: Vec<_> = report.tensors.iter().filter_map(tensor).collect();
+    let gap = !tables.is_empty() && !tensors.is_empty();
+    out.table(&["table", ">added", ">removed", ">changed", ">unchanged", "note"], tables);
+    gap.then(|| out.line(""));
+    out.table(&["tensor", ">changed", ">share", ">largest", ">relative", "note"], tensors);
+    let equal = report
+        .tensors
+        .iter()
+        .filter(|(entry, diff)| !entry.differs(&[]) && matches!(diff, Ok(Some(diff)) if diff.changed() == 0))
+        .count();
+    if equal > 0 {
+        out.line(format!("{} unchanged.", text::counted(equal as u64, "tensor")));
+    }
+    match (top, report.tables.first(), report.tensors.first()) {
+        (Some(top), Some((_, Ok(Some(diff)))), _) if !diff.changed.is_empty() => details(diff, top, out),
+        (Some(_), _, Some((_, Ok(Some(diff))))) if diff.changed() > 0 => {
+            diff.heatmap.iter().for_each(|map| heatmap(map, out))
+        }
+        _ => {}
+    }
+}
+
+fn details(diff: &TableDiff, top: usize, out: &mut Output) {
+    out.line("");
+    let columns = diff
+        .columns
+        .iter()
+        .map(|column| vec![column.name.clone(), text::count(column.changed), short(Some(column.largest))]);
+    out.table(&["column", ">rows changed", ">largest change"], columns);
+    let bins = diff.movement.labelled(BINS);
+    let most = bins.iter().map(|(_, rows)| *rows).max().unwrap_or(1);
+    out.line("");
+    out.table(
+        &["distance moved", ">rows", ""],
+        bins.into_iter().map(|(label, rows)| {
+            vec![label, text::count(rows), "█".repeat((rows * 40).div_ceil(most) as usize)]
+        }),
+    );
+    if top > 0 && !diff.movers.is_empty() {
+        out.line("");
+        out.table(
+            &[">largest movers", ">distance"],
+            diff.movers.iter().take(top).map(|mover| vec![mover.id.to_string(), short(Some(mover.distance))]),
+        );
+    }
+}
+
+fn heatmap(map: &Heatmap, out: &mut Output) {
+    let largest = map.largest_finite();
+    let shade = |gap: &f64| {
+        if gap.is_finite() {
+            ['·', '░', '▒', '▓', '█'][(gap / largest * 4.0).ceil() as usize]
+        } else {
+            '!'
+        }
+    };
+    out.line("");
+    map.cells.chunks(map.size()[1]).for_each(|row| out.line(row.iter().map(shade).collect::<String>()));
+    out.line(format!(
+        "Largest change in each block of {} × {}: · none, ░▒▓█ up to {}, ! not finite",
+        map.block[0],
+        map.block[1],
+        short(Some(largest))
+    ));
+}
+
+/// Prints ids' old and new rows side by side.
+pub(super) async fn ids(
+    arguments: &[String],
+    tables: [Arc<Table>; 2],
+    options: &Options,
+    session: &Session,
+    out: &mut Output,
+) -> Result<Outcome> {
+    let (mut parsed, name) = (Parsed::default(), tables[1].name.clone());
+    arguments
+        .iter()
+        .try_for_each(|argument| parsed.add_argument(argument, Spelling::of(tables[1].key, false)))?;
+    parsed.notes.iter().for_each(|note| out.note(note));
+    let diffs = diff::ids(&session.context, tables, &parsed.ids, options).await?;
+    if out.json {
+        out.json(&json!({ "table": name, "ids": diffs.iter().map(id_json).collect::<Value>() }));
+    } else {
+        diffs.iter().for_each(|diff| id_text(diff, out));
+    }
+    out.write(|out| out.flush());
+    if let Some(reason) = diffs.iter().find_map(|diff| diff.doubt.as_ref()) {
+        bail!("not everything could be compared: {reason}");
+    }
+    Ok(Outcome::found_if(diffs.iter().any(|diff| !matches!(diff.status(), "unchanged" | "absent"))))
+}
+
+fn id_json(diff: &IdDiff) -> Value {
+    let column = |column: &diff::CellDiff| {
+        let [old, new] = column.sides.each_ref().map(|side| side.as_ref().map(|array| array.to_json()));
+        let difference =
+            column.differences().map(|differences| differences.into_iter().map(number).collect::<Value>());
+        (
+            column.name.clone(),
+            json!({ "changed": column.changed, "old": old, "new": new, "difference": difference, "distance": column.distance().map(number) }),
+        )
+    };
+    json!({ "id": diff.id, "status": diff.status(), "reason": diff.doubt, "columns": diff.columns.iter().map(column).collect::<Value>() })
+}
+
+fn id_text(diff: &IdDiff, out: &mut Output) {
+    out.line(format!("{}: {}", diff.id, diff.status()));
+    for column in diff.columns.iter().filter(|column| column.sides.iter().any(Option::is_some)) {
+        let moved = column
+            .distance()
+            .filter(|_| column.changed)
+            .map(|distance| format!(", moved {}", short(Some(distance))));
+        out.line(format!("  {}{}", column.name, moved.unwrap_or_default()));
+        for (label, array) in ["old", "new"].iter().zip(&column.sides) {
+            array.iter().for_each(|array| out.line(format!("    {label}   [{}]", text::join(array.iter()))));
+        }
+        if let Some(differences) = column.differences().filter(|_| column.changed) {
+            out.line(format!(
+                "    diff  [{}]",
+                text::join(differences.into_iter().map(|gap| short(Some(gap))))
+            ));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Temporary folders that are removed however the command ends, short of being killed outright.
+
+use std::cell::RefCell;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use crate::job::diff::Scratch;
+use crate::source::File;
+use crate::{Result, bail, error, text};
+
+static LIVE: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// While this is held, an interrupt waits.
+pub(super) fn hold_interrupts() -> MutexGuard<'static, Vec<PathBuf>> {
+    LIVE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Where a comparison spills. The folder is made only if it is needed.
+pub(super) struct Spill {
+    parent: PathBuf,
+    folder: RefCell<Option<TempFolder>>,
+}
+
+impl Spill {
+    pub fn within(parent: PathBuf) -> Self {
+        Self { parent, folder: RefCell::default() }
+    }
+}
+
+impl Scratch for Spill {
+    fn reserve(&self, bytes: u64) -> Result<()> {
+        let place = self.parent.display();
+        let free = fs4::available_space(&self.parent)
+            .map_err(|cause| error!("{place}: {cause}. Choose another --temp-dir"))?;
+        if free < bytes {
+            bail!(
+                "this comparison needs {} in {place}, which has {} free. Choose another --temp-dir, fewer --columns or more --memory",
+                text::bytes(bytes),
+                text::bytes(free)
+            );
+        }
+        self.folder.replace(Some(TempFolder::within(&self.parent)?));
+        Ok(())
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) -> Result<File> {
+        let path =
+            self.folder.borrow().as_ref().ok_or_else(|| error!("no space was reserved"))?.path().join(name);
+        let _uninterrupted = hold_interrupts();
+        let file = std::fs::OpenOptions::new().append(true).create(true).open(&path);
+        let size = file.and_then(|mut file| file.write_all(bytes).and_then(|()| Ok(file.metadata()?.len())));
+        Ok(File::new(&*path.to_string_lossy(), size.map_err(|cause| error!("{}: {cause}", path.display()))?))
+    }
+
+    fn clear(&self) {
+        if let Some(folder) = self.folder.take() {
+            // The source may still have the files open, and their space is only freed with the last handle.
+            let files = std::fs::read_dir(folder.path()).into_iter().flatten().flatten();
+            files.for_each(|file| _ = std::fs::File::create(file.path()));
+        }
+    }
+}
+
+/// A new hidden folder.
+pub(super) struct TempFolder(tempfile::TempDir);
+
+impl TempFolder {
+    pub fn within(parent: &Path) -> Result<Self> {
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| {
+            // Without a handler, the folder is still removed on every other path.
+            _ = ctrlc::try_set_handler(|| {
+                let live = hold_interrupts();
+                live.iter().for_each(|folder| _ = std::fs::remove_dir_all(folder));
+                std::process::exit(130);
+            });
+        });
+        let mut live = hold_interrupts();
+        let folder = tempfile::Builder::new().prefix(".ckptscope-").suffix(".partial").tempdir_in(parent);
+        let folder =
+            folder.map_err(|cause| error!("cannot write in {}: {}", parent.display(), cause.kind()))?;
+        live.push(folder.path().into());
+        Ok(Self(folder))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+}

@@ -1,0 +1,122 @@
+//! Single ids, old beside new.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Options, common_columns, distance};
+use crate::Result;
+use crate::array::{Array, DType, Id};
+use crate::job::lookup::{self, Answer, Status};
+use crate::job::{Context, prepare};
+use crate::table::{ColumnAt, Table};
+
+/// One column of one id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CellDiff {
+    /// The column's name.
+    pub name: String,
+    /// The old and the new elements, where they are stored and sound.
+    pub sides: [Option<Array>; 2],
+    /// Whether they are not equal.
+    pub changed: bool,
+}
+
+impl CellDiff {
+    fn pair(&self) -> Option<(&Array, &Array)> {
+        self.sides[0].as_ref().zip(self.sides[1].as_ref()).filter(|(old, new)| old.len() == new.len())
+    }
+
+    /// Each element's `new − old`, if they are real numbers and as many on both sides.
+    pub fn differences(&self) -> Option<Vec<f64>> {
+        let (old, new) = self.pair()?;
+        let same = |at: usize| {
+            old.dtype == new.dtype
+                && old.dtype.is_real()
+                && old.bytes_of(at..at + 1) == new.bytes_of(at..at + 1)
+        };
+        (0..old.len())
+            .map(|at| if same(at) { Some(0.0) } else { distance::difference(old.get(at), new.get(at)) })
+            .collect()
+    }
+
+    /// The Euclidean distance between the two.
+    pub fn distance(&self) -> Option<f64> {
+        self.pair().and_then(|(old, new)| distance::between(old, new))
+    }
+}
+
+/// One id in two tables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IdDiff {
+    /// The id.
+    pub id: Id,
+    /// Whether each table has a row for it.
+    pub present: [bool; 2],
+    /// Why that, or the row, cannot be trusted.
+    pub doubt: Option<String>,
+    /// The compared columns.
+    pub columns: Vec<CellDiff>,
+}
+
+impl IdDiff {
+    /// `added`, `removed`, `changed`, `unchanged`, `absent` or `unknown`.
+    pub fn status(&self) -> &'static str {
+        match self.present {
+            _ if self.doubt.is_some() => "unknown",
+            [false, false] => "absent",
+            [false, true] => "added",
+            [true, false] => "removed",
+            _ if self.columns.iter().any(|column| column.changed) => "changed",
+            _ => "unchanged",
+        }
+    }
+}
+
+/// Looks `ids` up in an old and a new table, and compares their rows.
+pub async fn ids(
+    context: &Context,
+    [old, new]: [Arc<Table>; 2],
+    ids: &[Id],
+    options: &Options,
+) -> Result<Vec<IdDiff>> {
+    let (old_columns, new_columns) = common_columns(&old, &new, &options.columns);
+    let look = async |table: &Arc<Table>| match ids
+        .iter()
+        .all(|id| matches!(id, Id::Text(_)) == (table.key == DType::String))
+    {
+        true => lookup::get(context, &prepare::for_lookup(context, table.clone()).await, ids).await,
+        false => Ok(Vec::new()),
+    };
+    let answers = [look(&old).await?, look(&new).await?];
+    let cell = |table: &Table, at: ColumnAt, answer: Option<&Answer>| {
+        let row = answer
+            .filter(|answer| !answer.copies.is_empty())?
+            .row
+            .as_ref()
+            .filter(|row| row.key.sound().is_some())?;
+        row.cells[table.columns().position(|(own, _)| own == at)?].sound().cloned()
+    };
+    let compare = |(number, id): (usize, &Id)| {
+        let pair = answers.each_ref().map(|answers| answers.get(number));
+        let column = |(before, after): (&ColumnAt, &ColumnAt)| {
+            let sides = [cell(&old, *before, pair[0]), cell(&new, *after, pair[1])];
+            let mut changed = sides[0].as_ref().map(Array::len) != sides[1].as_ref().map(Array::len);
+            if let (false, [Some(old), Some(new)]) = (changed, &sides) {
+                distance::compare(old, 0..old.len(), new, 0, options.tolerance, |_, _| changed = true);
+            }
+            CellDiff { name: new.column(*after).name.clone(), sides, changed }
+        };
+        IdDiff {
+            id: id.clone(),
+            present: pair.map(|answer| answer.is_some_and(|answer| !answer.copies.is_empty())),
+            doubt: pair
+                .iter()
+                .flatten()
+                .find(|answer| answer.status == Status::Unknown)
+                .and_then(|answer| answer.reason.clone()),
+            columns: old_columns.iter().zip(&new_columns).map(column).collect(),
+        }
+    };
+    Ok(ids.iter().enumerate().map(compare).collect())
+}

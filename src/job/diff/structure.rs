@@ -1,0 +1,218 @@
+//! What two indexes show to differ, without reading any data.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::bundle::Tensor;
+use crate::checkpoint::Checkpoint;
+use crate::table::Table;
+use crate::text;
+
+/// One difference in structure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// `added`, `removed`, `resized`, `retyped`, `repartitioned` or `converted`.
+    pub kind: String,
+    /// The column concerned, if it is not the whole.
+    pub column: Option<String>,
+    /// What it was.
+    pub old: Option<String>,
+    /// What it is.
+    pub new: Option<String>,
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.column.iter().try_for_each(|column| write!(f, "{column} "))?;
+        match (&self.old, &self.new) {
+            (Some(old), Some(new)) => write!(f, "{}: {old} → {new}", self.kind),
+            (Some(only), None) | (None, Some(only)) => write!(f, "{}: {only}", self.kind),
+            (None, None) => f.write_str(&self.kind),
+        }
+    }
+}
+
+/// A table or tensor of either checkpoint.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Its name.
+    pub name: String,
+    /// Whether the old checkpoint has it, and the new.
+    pub present: [bool; 2],
+    /// The stored rows of a table, or the elements of a tensor, on each side.
+    pub sizes: [u64; 2],
+    /// The bytes that it takes on both sides together.
+    pub bytes: u64,
+    /// How its structure differs.
+    pub changes: Vec<Change>,
+}
+
+impl Entry {
+    /// Whether both sides have it.
+    pub fn is_common(&self) -> bool {
+        self.present == [true; 2]
+    }
+
+    /// Whether its structure makes its content differ. Where rows are stored does not, nor do the columns that
+    /// `columns` leaves out.
+    pub fn differs(&self, columns: &[String]) -> bool {
+        let compared = |name: &String| {
+            columns.is_empty() || columns.iter().any(|column| column.eq_ignore_ascii_case(name))
+        };
+        self.changes.iter().any(|change| {
+            !matches!(&*change.kind, "repartitioned" | "converted")
+                && change.column.as_ref().is_none_or(compared)
+        })
+    }
+}
+
+/// The tables and tensors of two checkpoints, side by side and sorted by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Structure {
+    /// The tables.
+    pub tables: Vec<Entry>,
+    /// The other tensors.
+    pub tensors: Vec<Entry>,
+    /// Why either list may be incomplete, so that what seems added or removed may not be.
+    pub doubts: Vec<String>,
+}
+
+impl Structure {
+    /// Lines up two checkpoints.
+    pub fn of(old: &Checkpoint, new: &Checkpoint) -> Self {
+        let (mut tables, mut tensors) = (BTreeMap::<_, [_; 2]>::new(), BTreeMap::<_, [_; 2]>::new());
+        for (side, checkpoint) in [old, new].into_iter().enumerate() {
+            checkpoint
+                .tables
+                .iter()
+                .for_each(|table| tables.entry(&*table.name).or_default()[side] = Some(&**table));
+            checkpoint
+                .tensors()
+                .for_each(|(tensor, _)| tensors.entry(&*tensor.name).or_default()[side] = Some(tensor));
+        }
+        Self {
+            tables: tables.into_iter().map(|(name, pair)| Entry::of_tables(name, pair)).collect(),
+            tensors: tensors.into_iter().map(|(name, pair)| Entry::of_tensors(name, pair)).collect(),
+            doubts: [old, new].iter().flat_map(|side| &side.bundle.gaps).map(ToString::to_string).collect(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Changes(Vec<Change>);
+
+impl Changes {
+    /// Notes a change of `kind` if both sides are there and `describe` tells them apart.
+    fn compare<T: Copy>(
+        &mut self,
+        kind: &str,
+        column: Option<&str>,
+        pair: [Option<T>; 2],
+        describe: impl Fn(T) -> String,
+    ) {
+        if let [Some(old), Some(new)] = pair.map(|side| side.map(&describe))
+            && old != new
+        {
+            self.0.push(Change {
+                kind: kind.into(),
+                column: column.map(Into::into),
+                old: Some(old),
+                new: Some(new),
+            });
+        }
+    }
+
+    fn presence<T: Copy>(
+        &mut self,
+        column: Option<&str>,
+        pair: [Option<T>; 2],
+        describe: impl Fn(T) -> String,
+    ) {
+        if pair.iter().any(Option::is_none) {
+            let [old, new] = pair.map(|side| side.map(&describe));
+            self.0.push(Change {
+                kind: if old.is_none() { "added" } else { "removed" }.into(),
+                column: column.map(Into::into),
+                old,
+                new,
+            });
+        }
+    }
+}
+
+impl Entry {
+    /// Lines up two tables.
+    pub fn of_tables(name: &str, pair: [Option<&Table>; 2]) -> Self {
+        let (mut changes, rows) = (Changes::default(), |table: &Table| {
+            table.primary().live_rows().unwrap_or(table.primary().stored_rows())
+        });
+        changes.presence(None, pair, |table| {
+            text::counted(rows(table), if table.primary().hidden.is_some() { "row" } else { "stored row" })
+        });
+        changes.compare("converted", None, pair, |table| table.family.clone());
+        changes.compare("retyped", None, pair, |table| format!("{} ids", table.key));
+        let before = changes.0.len();
+        changes.compare("repartitioned", None, pair, |table| {
+            text::counted(table.partitions.len() as u64, "partition")
+        });
+        if changes.0.len() == before
+            && let [Some(old), Some(new)] = pair
+        {
+            let moved = old
+                .partitions
+                .iter()
+                .zip(&new.partitions)
+                .filter_map(|(old, new)| old.buckets.as_ref().zip(new.buckets.as_ref()))
+                .find(|(old, new)| old != new);
+            changes.compare(
+                "repartitioned",
+                None,
+                [moved.map(|moved| moved.0), moved.map(|moved| moved.1)],
+                |buckets| format!("buckets {buckets:?}"),
+            );
+        }
+        let names: BTreeSet<&str> = pair
+            .iter()
+            .flatten()
+            .flat_map(|table| table.columns())
+            .map(|(_, column)| &*column.name)
+            .collect();
+        for name in names.into_iter().filter(|_| pair.iter().all(Option::is_some)) {
+            let columns = pair
+                .map(|table| table?.columns().map(|(_, column)| column).find(|column| column.name == name));
+            changes.presence(Some(name), columns, |column| {
+                format!("{} {}", column.dtype, text::shape(&column.shape))
+            });
+            changes.compare("retyped", Some(name), columns, |column| column.dtype.to_string());
+            changes.compare("resized", Some(name), columns, |column| text::shape(&column.shape));
+        }
+        let bytes = pair.iter().flatten().map(|table| table.stored_bytes()).fold(0, u64::saturating_add);
+        Self {
+            name: name.into(),
+            present: pair.map(|side| side.is_some()),
+            sizes: pair.map(|side| side.map_or(0, rows)),
+            bytes,
+            changes: changes.0,
+        }
+    }
+
+    /// Lines up two tensors.
+    pub fn of_tensors(name: &str, pair: [Option<&Tensor>; 2]) -> Self {
+        let mut changes = Changes::default();
+        changes.presence(None, pair, |tensor| format!("{} {}", tensor.dtype, text::shape(&tensor.shape)));
+        changes.compare("retyped", None, pair, |tensor| tensor.dtype.to_string());
+        changes.compare("resized", None, pair, |tensor| text::shape(&tensor.shape));
+        changes.compare("repartitioned", None, pair, |tensor| {
+            text::counted(tensor.slices.len() as u64, "slice")
+        });
+        let bytes = pair.iter().flatten().map(|tensor| tensor.stored_bytes()).fold(0, u64::saturating_add);
+        Self {
+            name: name.into(),
+            present: pair.map(|side| side.is_some()),
+            sizes: pair.map(|side| side.map_or(0, Tensor::elements)),
+            bytes,
+            changes: changes.0,
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The round that reads rows and encodes them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::fields::{self, Field, Origin};
+use super::rows::Task;
+use super::{numpy, parquet, text};
+use crate::Result;
+use crate::array::{Array, DType};
+use crate::job::batch::{Batch, BatchColumn};
+use crate::job::{Context, Round, Selection};
+use crate::table::{Span, Table};
+
+/// About how many bytes a task writes. This is also the size of a Parquet row group.
+const CHUNK_BYTES: u64 = 16 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Encoding {
+    /// Only the tallies.
+    Nothing,
+    Parquet,
+    /// Records, in which each field's strings are padded to this length.
+    Numpy(Vec<usize>),
+    Jsonl,
+    Text(text::Dialect),
+}
+
+impl Encoding {
+    /// How many bytes of rows make a chunk.
+    pub fn task_bytes(&self, fields: &[Field]) -> u64 {
+        let narrow = fields.iter().any(|field| field.dtype.size().is_some_and(|size| size < 4));
+        let growth = match self {
+            Self::Jsonl | Self::Text(_) => 4,
+            // One long string pads all the others.
+            Self::Numpy(longest) => 1 + longest.iter().max().map_or(0, |longest| *longest as u64 / 16),
+            Self::Parquet if narrow => 4,
+            Self::Parquet | Self::Nothing => 1,
+        };
+        CHUNK_BYTES / growth
+    }
+}
+
+/// What one field held in some rows.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Tally {
+    /// The rows that lack it.
+    pub missing: u64,
+    /// Whether any string is not UTF-8.
+    pub binary: bool,
+    /// The length of the longest string.
+    pub longest: usize,
+    /// The size of its Parquet column chunk.
+    pub bytes: u64,
+}
+
+impl Tally {
+    fn of(column: &BatchColumn) -> Self {
+        let strings = (0..column.values.ends.len()).map(|at| column.values.bytes_of(at..at + 1));
+        Self {
+            missing: column.present.iter().flatten().filter(|present| !**present).count() as u64,
+            binary: strings.clone().any(|string| str::from_utf8(string).is_err()),
+            longest: strings.map(<[u8]>::len).max().unwrap_or(0),
+            bytes: 0,
+        }
+    }
+
+    /// Each field's tally over all `chunks`.
+    pub fn totals(fields: &[Field], chunks: &[Chunk]) -> Vec<Self> {
+        let add = |a: Self, b: Self| Self {
+            missing: a.missing + b.missing,
+            binary: a.binary || b.binary,
+            longest: a.longest.max(b.longest),
+            bytes: a.bytes + b.bytes,
+        };
+        (0..fields.len())
+            .map(|field| chunks.iter().map(|chunk| chunk.tallies[field]).fold(Self::default(), add))
+            .collect()
+    }
+}
+
+/// Encoded rows.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Chunk {
+    #[serde(with = "serde_bytes")]
+    pub(super) bytes: Vec<u8>,
+    pub(super) rows: u64,
+    pub(super) tallies: Vec<Tally>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Encode {
+    pub(super) table: Arc<Table>,
+    pub(super) selection: Arc<Selection>,
+    pub(super) fields: Vec<Field>,
+    pub(super) encoding: Encoding,
+    pub(super) tasks: Vec<(u64, Task)>,
+}
+
+impl Round for Encode {
+    type Output = Chunk;
+
+    fn costs(&self) -> Vec<u64> {
+        self.tasks.iter().map(|(cost, _)| *cost).collect()
+    }
+
+    fn most_at_once(&self) -> usize {
+        // A task holds its rows and their encoding, and the allocator keeps some of what was freed.
+        Context::fitting(CHUNK_BYTES * 5 / 2)
+    }
+
+    async fn run(&self, task: usize, context: &Context) -> Result<Chunk> {
+        let (table, task, wanted) = (&self.table, &self.tasks[task].1, fields::columns(&self.fields));
+        let batch = match task {
+            Task::Numbered(numbers) => {
+                Batch::gather(
+                    context,
+                    table,
+                    &self.selection.positions(table.primary(), numbers.clone()),
+                    &wanted,
+                )
+                .await?
+            }
+            Task::Among(span) => {
+                let (mut stored, mut kept) = (Batch::empty(table, &wanted), Batch::empty(table, &wanted));
+                stored.load(context, table, span, &wanted).await?;
+                match &self.stretches(span)[..] {
+                    [all] if all.len() == stored.keys.len() => kept = stored,
+                    some => some.iter().for_each(|rows| kept.extend_from(&stored, rows.clone())),
+                }
+                kept
+            }
+        };
+        let rows = batch.keys.len();
+        let columns = self.columns(batch, task);
+        let mut tallies: Vec<Tally> = columns.iter().map(Tally::of).collect();
+        let bytes = match &self.encoding {
+            Encoding::Nothing => Vec::new(),
+            Encoding::Parquet => parquet::row_group(&self.fields, columns, rows, &mut tallies),
+            Encoding::Numpy(longest) => numpy::records(&self.fields, columns, rows, longest)?,
+            Encoding::Jsonl => text::json_lines(&self.fields, &columns, rows),
+            Encoding::Text(dialect) => text::delimited(&columns, rows, *dialect)?,
+        };
+        Ok(Chunk { bytes, rows: rows as u64, tallies })
+    }
+}
+
+impl Encode {
+    /// The selected rows of `span`, counted from its start.
+    fn stretches(&self, span: &Span) -> Vec<Range<usize>> {
+        let Selection::Set(set) = &*self.selection else { return self.table.primary().live_stretches(span) };
+        let (start, mut positions) =
+            (self.table.primary().runs[span.run].first + span.rows.start, set.iter());
+        positions.advance_to(start);
+        let rows = positions
+            .take_while(|position| *position < start + span.len())
+            .map(|position| (position - start) as usize);
+        rows.map(|row| row..row + 1).collect()
+    }
+
+    /// A column for each field.
+    fn columns(&self, batch: Batch, task: &Task) -> Vec<BatchColumn> {
+        let (mut keys, mut stored) = (batch.keys, batch.columns.into_iter());
+        let rows = keys.len();
+        let column = |field: &Field| {
+            let mut present = None;
+            let values = match field.origin {
+                Origin::Id => keys.text.take().unwrap_or_else(|| {
+                    Array::from_bytes(
+                        field.dtype,
+                        keys.codes.iter().flat_map(|id| id.to_le_bytes()).collect(),
+                    )
+                }),
+                Origin::Column(_) => {
+                    let column = stored.next()?;
+                    present = column.present;
+                    fields::widen(column.values, field.dtype)
+                }
+                Origin::Presence(_) => {
+                    let column = stored.next()?;
+                    Array::from_bytes(DType::Bool, (0..rows).map(|row| column.has(row).into()).collect())
+                }
+                Origin::Score => {
+                    let first = if let Task::Numbered(numbers) = task { numbers.start } else { 0 };
+                    let scores =
+                        (first..).take(rows).map(|number| self.selection.score(number).unwrap_or(f64::NAN));
+                    Array::from_bytes(DType::Float64, scores.flat_map(f64::to_le_bytes).collect())
+                }
+            };
+            Some(BatchColumn { values, width: field.width() as usize, present })
+        };
+        self.fields.iter().filter_map(column).collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! What is written for each row.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Request};
+use crate::array::{Array, DType, Scalar};
+use crate::table::{ColumnAt, Role, Table};
+use crate::{Result, bail};
+
+const ID: &str = "id";
+
+/// Where a field's elements come from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Origin {
+    Id,
+    Column(ColumnAt),
+    /// Whether the column has the row.
+    Presence(ColumnAt),
+    /// The figure that the row was ranked by.
+    Score,
+}
+
+/// One field of a row, in a type that the format has.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Field {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Vec<u64>,
+    pub origin: Origin,
+}
+
+impl Field {
+    fn scalar(name: &str, dtype: DType, origin: Origin) -> Self {
+        Self { name: name.into(), dtype, shape: Vec::new(), origin }
+    }
+
+    pub fn presence(at: ColumnAt) -> Self {
+        Self::scalar("present", DType::Bool, Origin::Presence(at))
+    }
+
+    fn column(table: &Table, at: ColumnAt, format: Format) -> Self {
+        use DType as D;
+        let (column, numpy) = (table.column(at), matches!(format, Format::Npy | Format::Npz));
+        let dtype = match column.dtype {
+            D::Float16 | D::Complex64 | D::Complex128 if numpy => column.dtype,
+            D::Float64 | D::Complex128 => D::Float64,
+            narrow if narrow.is_float() || narrow.is_complex() => D::Float32,
+            D::Int2 | D::Int4 | D::QInt8 => D::Int8,
+            D::UInt2 | D::UInt4 | D::QUInt8 => D::UInt8,
+            D::QInt16 => D::Int16,
+            D::QUInt16 => D::UInt16,
+            D::QInt32 => D::Int32,
+            other => other,
+        };
+        let parts = (column.dtype.is_complex() && !numpy).then_some(2);
+        Self {
+            name: column.name.clone(),
+            dtype,
+            shape: column.shape.iter().copied().chain(parts).collect(),
+            origin: Origin::Column(at),
+        }
+    }
+
+    pub fn width(&self) -> u64 {
+        self.shape.iter().product()
+    }
+}
+
+/// The fields that `request` asks for. For the Projector, the vector comes first.
+pub(super) fn choose(table: &Table, request: &Request) -> Result<Vec<Field>> {
+    let id =
+        Field::scalar(ID, if table.key == DType::String { DType::String } else { DType::Int64 }, Origin::Id);
+    let named: Vec<String> = request.columns.iter().filter(|name| *name != ID).cloned().collect();
+    let columns = if named.is_empty() && !request.columns.is_empty() {
+        Vec::new()
+    } else {
+        table.columns_named(&named)?
+    };
+    let mut fields: Vec<Field> = columns.iter().map(|at| Field::column(table, *at, request.format)).collect();
+    let plain = match request.format {
+        Format::Npy if request.columns.len() == 1 => fields.len() == 1,
+        Format::Npy => {
+            request.columns.is_empty() && request.tensor_shape.is_some() && request.score.is_none()
+        }
+        _ => false,
+    };
+    if plain {
+        return Ok(fields);
+    }
+    if let Some(name) = request.score.as_ref().filter(|name| fields.iter().all(|field| field.name != **name))
+    {
+        fields.extend(
+            (request.format != Format::Npy || request.columns.len() != 1)
+                .then(|| Field::scalar(name, DType::Float64, Origin::Score)),
+        );
+    }
+    if request.format != Format::Projector {
+        fields.insert(0, id);
+        return Ok(fields);
+    }
+    if request.columns.is_empty() {
+        fields.retain(
+            |field| !matches!(field.origin, Origin::Column(at) if table.column(at).role == Role::Slot),
+        );
+    }
+    let vector = fields.iter().position(|field| field.width() > 1).unwrap_or(0);
+    if fields.get(vector).is_none_or(|field| !field.dtype.is_real() || field.width() == 0)
+        || fields.iter().filter(|field| field.width() != 1).count() > 1
+    {
+        bail!(
+            "the Embedding Projector takes one column of vectors. Choose one, and any columns of single values as labels"
+        );
+    }
+    fields[..=vector].rotate_right(1);
+    fields.insert(1, id);
+    Ok(fields)
+}
+
+/// The columns that `fields` are read from, in their order.
+pub(super) fn columns(fields: &[Field]) -> Vec<ColumnAt> {
+    let column = |field: &Field| {
+        if let Origin::Column(at) | Origin::Presence(at) = field.origin { Some(at) } else { None }
+    };
+    fields.iter().filter_map(column).collect()
+}
+
+/// The elements of `array` in `dtype`, which holds them exactly. Complex numbers become their two parts.
+pub(super) fn widen(array: Array, dtype: DType) -> Array {
+    let Some(size) = dtype.size().filter(|_| array.dtype != dtype && !array.dtype.is_complex()) else {
+        return Array { dtype, ..array };
+    };
+    let mut bytes = Vec::with_capacity(array.len() * size);
+    for value in array.iter() {
+        match value {
+            Scalar::F32(value) => bytes.extend(value.to_le_bytes()),
+            other => bytes.extend(&other.to_int().unwrap_or_default().to_le_bytes()[..size]),
+        }
+    }
+    Array::from_bytes(dtype, bytes)
+}

@@ -1,0 +1,243 @@
+//! Writes Parquet: uncompressed version 1 data pages of plain values.
+//!
+//! A plain page of floats is the stored bytes themselves, so a row group costs one copy. A general Parquet
+//! library would encode value by value, and would double the size of the page's download.
+//!
+//! ```text
+//! "PAR1"  row group…  footer  footer's length (u32)  "PAR1"
+//! row group: for each field, pages       page: header, repetition levels, definition levels, values
+//! ```
+//!
+//! The numbers of fields and constants are those of the format's `parquet.thrift`.
+
+use std::ops::Range;
+
+use prost::encoding::encode_varint;
+
+use super::encode::{Chunk, Tally};
+use super::fields::{self, Field, Origin};
+use super::{arrow, thrift};
+use crate::array::DType;
+use crate::job::batch::BatchColumn;
+
+pub(super) const MAGIC: &[u8] = b"PAR1";
+const PAGE_BYTES: usize = 1 << 20;
+const PLAIN: usize = 0;
+const RLE: usize = 3;
+const REQUIRED: usize = 0;
+const OPTIONAL: usize = 1;
+const REPEATED: usize = 2;
+const UTF8: usize = 0;
+const LIST: usize = 3;
+
+/// The physical type of `dtype`, and the converted type that narrows it.
+fn types(dtype: DType) -> (usize, Option<usize>) {
+    match dtype {
+        DType::Bool => (0, None),
+        DType::Int8 => (1, Some(15)),
+        DType::Int16 => (1, Some(16)),
+        DType::Int32 => (1, None),
+        DType::UInt8 => (1, Some(11)),
+        DType::UInt16 => (1, Some(12)),
+        DType::UInt32 => (1, Some(13)),
+        DType::Int64 => (2, None),
+        DType::UInt64 => (2, Some(14)),
+        DType::Float32 => (4, None),
+        DType::Float64 => (5, None),
+        _ => (6, None),
+    }
+}
+
+/// Encodes a row group, and notes the size of each column chunk.
+pub(super) fn row_group(
+    fields: &[Field],
+    columns: Vec<BatchColumn>,
+    rows: usize,
+    tallies: &mut [Tally],
+) -> Vec<u8> {
+    let stored: usize = columns.iter().map(|column| column.values.bytes.len()).sum();
+    let (mut out, mut levels, mut scratch) =
+        (Vec::with_capacity(stored + stored / 16 + 1024), Vec::new(), Vec::new());
+    for ((field, mut column), tally) in fields.iter().zip(columns).zip(tallies) {
+        if matches!(field.dtype, DType::Int8 | DType::Int16 | DType::UInt8 | DType::UInt16) {
+            column.values = fields::widen(column.values, DType::Int32);
+        }
+        let (start, per_page) =
+            (out.len(), (PAGE_BYTES / (column.values.bytes.len() / rows.max(1)).max(1)).max(1));
+        for page in (0..rows).step_by(per_page).map(|first| first..rows.min(first + per_page)) {
+            levels.clear();
+            let count = write_levels(field, &column, page.clone(), &mut levels);
+            let values = plain(&column, page, &mut scratch);
+            thrift::write(&mut out, |header| {
+                header.i32(1, 0);
+                header.i32(2, levels.len() + values.len());
+                header.i32(3, levels.len() + values.len());
+                header.nested(5, |data| {
+                    [count, PLAIN, RLE, RLE].into_iter().zip(1..).for_each(|(value, id)| data.i32(id, value))
+                });
+            });
+            out.extend_from_slice(&levels);
+            out.extend_from_slice(values);
+        }
+        tally.bytes = (out.len() - start) as u64;
+    }
+    out
+}
+
+/// Writes the levels of `rows`, and gives their number: one for each element, or for a row that has none.
+fn write_levels(field: &Field, column: &BatchColumn, rows: Range<usize>, out: &mut Vec<u8>) -> usize {
+    let (list, full) = (!field.shape.is_empty(), column.width.max(1));
+    let stretches: Vec<(bool, usize)> = match &column.present {
+        Some(present) => present[rows].chunk_by(|a, b| a == b).map(|same| (same[0], same.len())).collect(),
+        None => vec![(true, rows.len())],
+    };
+    let levels_of = |present: bool| if present { full } else { 1 };
+    let count: usize = stretches.iter().map(|(present, rows)| rows * levels_of(*present)).sum();
+    if list {
+        // One bit-packed run, with a zero where a row starts.
+        with_length(out, |out| {
+            encode_varint((count.div_ceil(8) << 1 | 1) as u64, out);
+            let mut bit = out.len() * 8;
+            out.resize(out.len() + count.div_ceil(8), 0xff);
+            for (present, rows) in &stretches {
+                for _ in 0..*rows {
+                    out[bit / 8] &= !(1 << (bit % 8));
+                    bit += levels_of(*present);
+                }
+            }
+        });
+    }
+    if field.origin != Origin::Id {
+        with_length(out, |out| {
+            for (present, rows) in &stretches {
+                encode_varint(((rows * levels_of(*present)) << 1) as u64, out);
+                out.push(u8::from(*present) + u8::from(*present && list && column.width > 0));
+            }
+        });
+    }
+    count
+}
+
+fn with_length(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.extend([0; 4]);
+    fill(out);
+    let len = (out.len() - start - 4) as u32;
+    out[start..start + 4].copy_from_slice(&len.to_le_bytes());
+}
+
+/// The plain encoding of the elements of those of `rows` that are present.
+fn plain<'a>(column: &'a BatchColumn, rows: Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    let values = &column.values;
+    if column.present.is_none() && values.dtype.size().is_some() && values.dtype != DType::Bool {
+        return values.bytes_of(column.elements(rows));
+    }
+    scratch.clear();
+    let elements = rows.filter(|row| column.has(*row)).flat_map(|row| column.elements(row..row + 1));
+    for (number, bytes) in elements.map(|at| values.bytes_of(at..at + 1)).enumerate() {
+        if values.dtype == DType::Bool {
+            scratch.resize(number / 8 + 1, 0);
+            scratch[number / 8] |= u8::from(bytes[0] != 0) << (number % 8);
+        } else {
+            scratch.extend(
+                values.dtype.size().is_none().then_some((bytes.len() as u32).to_le_bytes()).iter().flatten(),
+            );
+            scratch.extend_from_slice(bytes);
+        }
+    }
+    scratch
+}
+
+/// One node of the schema, which is listed depth first.
+#[derive(Default)]
+struct Node<'a> {
+    physical: Option<usize>,
+    repetition: Option<usize>,
+    name: &'a str,
+    children: Option<usize>,
+    converted: Option<usize>,
+}
+
+fn schema<'a>(fields: &'a [Field], totals: &[Tally]) -> Vec<Node<'a>> {
+    let mut nodes = vec![Node { name: "schema", children: Some(fields.len()), ..Node::default() }];
+    for (field, total) in fields.iter().zip(totals) {
+        let (physical, converted) = types(field.dtype);
+        let converted = converted.or((field.dtype == DType::String && !total.binary).then_some(UTF8));
+        let leaf = |name, repetition| Node {
+            physical: Some(physical),
+            repetition: Some(repetition),
+            name,
+            children: None,
+            converted,
+        };
+        let group = |name, repetition, converted| Node {
+            physical: None,
+            repetition: Some(repetition),
+            name,
+            children: Some(1),
+            converted,
+        };
+        match field.shape.is_empty() {
+            true => {
+                nodes.push(leaf(&field.name, if field.origin == Origin::Id { REQUIRED } else { OPTIONAL }))
+            }
+            false => nodes.extend([
+                group(&field.name, OPTIONAL, Some(LIST)),
+                group("list", REPEATED, None),
+                leaf("element", REQUIRED),
+            ]),
+        }
+    }
+    nodes
+}
+
+/// All that follows the row groups.
+pub(super) fn footer(table: &str, fields: &[Field], groups: &[Chunk]) -> Vec<u8> {
+    let (mut out, mut offset, totals) = (Vec::new(), MAGIC.len() as u64, Tally::totals(fields, groups));
+    let shapes: serde_json::Map<_, _> =
+        fields.iter().map(|field| (field.name.clone(), field.shape.clone().into())).collect();
+    let about = [
+        ("ARROW:schema", arrow::schema(fields, &totals)),
+        ("ckptscope", serde_json::json!({ "table": table, "shapes": shapes }).to_string()),
+    ];
+    thrift::write(&mut out, |file| {
+        file.i32(1, 1);
+        file.structs(2, schema(fields, &totals).into_iter(), |element, node| {
+            node.physical.inspect(|physical| element.i32(1, *physical));
+            node.repetition.inspect(|repetition| element.i32(3, *repetition));
+            element.text(4, node.name);
+            node.children.inspect(|children| element.i32(5, *children));
+            node.converted.inspect(|converted| element.i32(6, *converted));
+        });
+        file.i64(3, groups.iter().map(|group| group.rows).sum());
+        file.structs(4, groups.iter(), |row_group, group| {
+            row_group.structs(1, fields.iter().zip(&group.tallies), |chunk, (field, tally)| {
+                chunk.i64(2, 0);
+                chunk.nested(3, |column| {
+                    column.i32(1, types(field.dtype).0);
+                    column.i32s(2, &[PLAIN, RLE]);
+                    column.texts(
+                        3,
+                        &[&field.name, "list", "element"][..if field.shape.is_empty() { 1 } else { 3 }],
+                    );
+                    column.i32(4, 0);
+                    column.i64(5, (group.rows - tally.missing) * field.width().max(1) + tally.missing);
+                    column.i64(6, tally.bytes);
+                    column.i64(7, tally.bytes);
+                    column.i64(9, offset);
+                });
+                offset += tally.bytes;
+            });
+            row_group.i64(2, group.tallies.iter().map(|tally| tally.bytes).sum());
+            row_group.i64(3, group.rows);
+        });
+        file.structs(5, about.iter(), |pair, (key, value)| {
+            pair.text(1, key);
+            pair.text(2, value);
+        });
+        file.text(6, concat!("ckptscope version ", env!("CARGO_PKG_VERSION")));
+    });
+    out.extend((out.len() as u32).to_le_bytes());
+    out.extend(MAGIC);
+    out
+}

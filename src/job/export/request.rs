@@ -1,0 +1,99 @@
+//! What a user asks of an export.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, error};
+
+/// The formats that can be written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), derive(clap::ValueEnum))]
+pub enum Format {
+    /// Parquet, with a fixed-size list for each vector.
+    #[default]
+    Parquet,
+    /// One NumPy array.
+    Npy,
+    /// A NumPy array for each column.
+    Npz,
+    /// JSON Lines.
+    Jsonl,
+    /// CSV, with a field for each element.
+    Csv,
+    /// The Embedding Projector's two TSV files.
+    #[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), value(alias = "tsv"))]
+    Projector,
+}
+
+impl Format {
+    /// Every format.
+    pub const ALL: [Self; 6] = [Self::Parquet, Self::Npy, Self::Npz, Self::Jsonl, Self::Csv, Self::Projector];
+
+    /// How its files' names end.
+    pub fn ending(self) -> &'static str {
+        ["parquet", "npy", "npz", "jsonl", "csv", "tsv"][self as usize]
+    }
+
+    /// What to call it.
+    pub fn label(self) -> &'static str {
+        ["Parquet", "NumPy .npy", "NumPy .npz", "JSON Lines", "CSV", "Embedding Projector"][self as usize]
+    }
+
+    /// The format that a file's name implies.
+    pub fn of_file(name: &str) -> Option<Self> {
+        match name.rsplit_once('.')?.1.to_lowercase().as_str() {
+            "ndjson" => Some(Self::Jsonl),
+            ending => Self::ALL.into_iter().find(|format| format.ending() == ending),
+        }
+    }
+}
+
+/// One of several equal shares of the stored rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    /// Which share, from 1.
+    pub number: u32,
+    /// How many there are.
+    pub of: u32,
+}
+
+impl FromStr for Part {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let part = text
+            .split_once('/')
+            .and_then(|(number, of)| Some(Self { number: number.parse().ok()?, of: of.parse().ok()? }));
+        part.filter(|part| (1..=part.of).contains(&part.number))
+            .ok_or_else(|| error!("expected K/N with K from 1 to N, such as 3/8, found {text:?}"))
+    }
+}
+
+/// How to export.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// The format.
+    pub format: Format,
+    /// The columns, or none for all. The ids always go out, except in an `.npy` of one named column.
+    pub columns: Vec<String>,
+    /// Only this partition's rows.
+    pub partition: Option<usize>,
+    /// Only this share of the rows.
+    pub part: Option<Part>,
+    /// Whether each partition gets a file of its own.
+    pub per_partition: bool,
+    /// Whether to leave out the rows that damage touches, rather than fail.
+    pub salvage: bool,
+    /// If the table stands for a tensor, that tensor's shape.
+    pub tensor_shape: Option<Vec<u64>>,
+    /// For a ranked selection, the name under which its figures go out.
+    pub score: Option<String>,
+}
+
+impl Request {
+    /// Whether the export is several files.
+    pub fn has_several_files(&self) -> bool {
+        self.per_partition || self.format == Format::Projector
+    }
+}

@@ -1,0 +1,143 @@
+//! Writes JSON Lines, CSV and TSV.
+
+use std::io::Write;
+
+use serde::{Deserialize, Serialize};
+
+use super::fields::{Field, Origin};
+use crate::array::Scalar;
+use crate::job::batch::BatchColumn;
+use crate::{Result, error};
+
+/// A kind of delimited file.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Dialect {
+    Csv,
+    /// The Projector's vectors.
+    Vectors,
+    /// The Projector's metadata, which has no quoting.
+    Labels,
+}
+
+/// Appends a value as JSON would have it, if it is a finite float; in the shortest form that reads back the same.
+#[inline]
+fn finite_float(value: Scalar<'_>, out: &mut Vec<u8>) -> bool {
+    match value {
+        Scalar::F32(value) => value.is_finite() && serde_json::to_writer(out, &value).is_ok(),
+        Scalar::F64(value) => value.is_finite() && serde_json::to_writer(out, &value).is_ok(),
+        _ => false,
+    }
+}
+
+// Writing to a `Vec` cannot fail.
+fn json(value: Scalar<'_>, out: &mut Vec<u8>) {
+    if !finite_float(value, out) {
+        _ = serde_json::to_writer(out, &value.to_json());
+    }
+}
+
+/// One object for each row. A column is a flat list, or `null` where it lacks the row.
+pub(super) fn json_lines(fields: &[Field], columns: &[BatchColumn], rows: usize) -> Vec<u8> {
+    let start = |(number, field): (usize, &Field)| {
+        format!("{}{}:", if number == 0 { '{' } else { ',' }, serde_json::Value::from(&*field.name))
+    };
+    let (starts, mut out) = (fields.iter().enumerate().map(start).collect::<Vec<_>>(), Vec::new());
+    for row in 0..rows {
+        for ((field, column), start) in fields.iter().zip(columns).zip(&starts) {
+            out.extend_from_slice(start.as_bytes());
+            match field.origin {
+                Origin::Id if field.dtype.size().is_some() => {
+                    _ = write!(out, "\"{}\"", column.values.get(row))
+                }
+                Origin::Id | Origin::Score => json(column.values.get(row), &mut out),
+                _ if !column.has(row) => out.extend_from_slice(b"null"),
+                _ => {
+                    out.push(b'[');
+                    for at in column.elements(row..row + 1) {
+                        json(column.values.get(at), &mut out);
+                        out.push(b',');
+                    }
+                    out.pop_if(|last| *last == b',');
+                    out.push(b']');
+                }
+            }
+        }
+        out.extend_from_slice(b"}\n");
+    }
+    out
+}
+
+/// Appends `text` so that a spreadsheet shows it rather than runs it. Removing one leading `'` undoes this.
+fn guarded(text: &str, dialect: Dialect, out: &mut Vec<u8>) {
+    let number = text
+        .strip_prefix('-')
+        .is_some_and(|rest| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_digit()));
+    let formula = text.starts_with(['\'', '\t', '\r', '\n'])
+        || text.trim_start().starts_with(['=', '+', '-', '@']) && !number;
+    // The Projector skips a blank line, and a spreadsheet would take the quotes off a formula.
+    if formula || dialect == Dialect::Labels && (text.trim().is_empty() || text.starts_with('"')) {
+        out.push(b'\'');
+    }
+    for byte in text.bytes() {
+        match byte {
+            b'\t' | b'\n' | b'\r' | b'\\' if dialect == Dialect::Labels => out.extend(byte.escape_ascii()),
+            _ => out.push(byte),
+        }
+    }
+}
+
+/// The lines whose fields `fill` writes.
+fn lines(
+    dialect: Dialect,
+    fill: impl FnOnce(&mut csv::Writer<Vec<u8>>) -> csv::Result<()>,
+) -> Result<Vec<u8>> {
+    let (delimiter, quotes) = if dialect == Dialect::Csv {
+        (b',', csv::QuoteStyle::Necessary)
+    } else {
+        (b'\t', csv::QuoteStyle::Never)
+    };
+    let mut writer =
+        csv::WriterBuilder::new().delimiter(delimiter).quote_style(quotes).from_writer(Vec::new());
+    fill(&mut writer).map_err(|cause| error!("{cause}"))?;
+    writer.into_inner().map_err(|cause| error!("{cause}"))
+}
+
+/// The first line: a field's name, with the element's number where it has several.
+pub(super) fn heading(fields: &[Field], dialect: Dialect) -> Result<Vec<u8>> {
+    let names = fields.iter().flat_map(|field| {
+        (0..field.width()).map(move |number| {
+            let mut name = Vec::new();
+            guarded(
+                &if field.shape.is_empty() { field.name.clone() } else { format!("{}_{number}", field.name) },
+                dialect,
+                &mut name,
+            );
+            name
+        })
+    });
+    lines(dialect, |writer| writer.write_record(names))
+}
+
+/// A line for each row and a field for each element; empty where a column lacks the row.
+pub(super) fn delimited(columns: &[BatchColumn], rows: usize, dialect: Dialect) -> Result<Vec<u8>> {
+    let mut field = Vec::new();
+    lines(dialect, |writer| {
+        for row in 0..rows {
+            for column in columns {
+                for value in column.elements(row..row + 1).map(|at| column.values.get(at)) {
+                    field.clear();
+                    match value {
+                        _ if !column.has(row) || finite_float(value, &mut field) => {}
+                        Scalar::Bytes(bytes) if let Ok(text) = str::from_utf8(bytes) => {
+                            guarded(text, dialect, &mut field)
+                        }
+                        other => write!(field, "{other}")?,
+                    }
+                    writer.write_field(&field)?;
+                }
+            }
+            writer.write_record(None::<&[u8]>)?;
+        }
+        Ok(())
+    })
+}

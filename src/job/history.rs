@@ -1,0 +1,186 @@
+//! One id across the steps of a training run.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::lookup::{self, Answer, Status};
+use super::{Context, diff, prepare};
+use crate::Result;
+use crate::array::{Array, Id};
+use crate::checkpoint::Checkpoint;
+use crate::discover::{Candidate, Folder, Form};
+
+use crate::table::{Role, Table};
+
+/// Something that happened to an id since the last step at which its state is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// It has a row, and had none.
+    Appeared,
+    /// It had a row, and has none.
+    Evicted,
+    /// Some column has a NaN or an infinity, for the first time.
+    NonFinite,
+}
+
+impl Event {
+    /// What to call it.
+    pub fn label(self) -> &'static str {
+        ["appeared", "evicted", "first non-finite"][self as usize]
+    }
+}
+
+/// An id at one step.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Point {
+    /// The checkpoint's label.
+    pub checkpoint: String,
+    /// Its step.
+    pub step: Option<u64>,
+    /// What became of the id.
+    pub status: Status,
+    /// Why the status is unknown, or what else explains it.
+    pub reason: Option<String>,
+    /// The norm of its values.
+    pub norm: Option<f64>,
+    /// The distance from its values at the last known step, if it had a row there.
+    pub movement: Option<f64>,
+    /// How often it has been seen, where the table counts that.
+    pub frequency: Option<i64>,
+    /// The columns that hold a NaN or an infinity.
+    pub non_finite: Vec<String>,
+    /// What happened.
+    pub events: Vec<Event>,
+}
+
+impl Point {
+    /// Its events and what explains them, in words.
+    pub fn remarks(&self) -> String {
+        let columns = (!self.non_finite.is_empty())
+            .then(|| format!("NaN or infinity in {}", crate::text::join(&self.non_finite)));
+        let events = self.events.iter().map(|event| event.label().to_owned());
+        events.chain(columns).chain(self.reason.clone()).collect::<Vec<_>>().join("; ")
+    }
+}
+
+/// The checkpoints of `folder` that are steps of the same run as `one`, oldest first: those whose names differ
+/// from its name only in their last number.
+pub fn steps<'a>(folder: &'a Folder, one: &Candidate) -> Vec<&'a Candidate> {
+    let digit = |c: char| c.is_ascii_digit();
+    let run = |candidate: &Candidate| {
+        let head = candidate.prefix.trim_end_matches(|c| !digit(c));
+        (head.trim_end_matches(digit).to_owned(), candidate.prefix[head.len()..].to_owned())
+    };
+    let belongs = |other: &&Candidate| {
+        *other == one
+            || one.step.and(other.step).is_some()
+                && !matches!(other.form, Form::Parts(_))
+                && run(other) == run(one)
+    };
+    let mut steps: Vec<&Candidate> = folder.candidates.iter().filter(belongs).collect();
+    steps.sort_by_key(|candidate| candidate.step);
+    steps
+}
+
+/// What is remembered of an id from step to step.
+#[derive(Clone, Default)]
+struct Trail {
+    points: Vec<Point>,
+    /// At the last known step: whether it had a row, and its values.
+    last: Option<(bool, Vec<Array>)>,
+}
+
+/// Looks `ids` up in the table called `name` at each of `steps`, which `open` opens, and gives each id's points. A step that cannot
+/// be read is unknown, and spares the others.
+pub async fn trace(
+    context: &Context,
+    steps: &[&Candidate],
+    open: impl AsyncFn(&Candidate) -> Result<Checkpoint>,
+    name: &str,
+    ids: &[Id],
+) -> Vec<Vec<Point>> {
+    let mut trails = vec![Trail::default(); ids.len()];
+    for candidate in steps {
+        let blank = |status, reason| Point {
+            checkpoint: candidate.label.clone(),
+            step: candidate.step,
+            status,
+            reason,
+            norm: None,
+            movement: None,
+            frequency: None,
+            non_finite: Vec::new(),
+            events: Vec::new(),
+        };
+        let found = async {
+            let checkpoint = open(candidate).await?;
+            let table: Arc<Table> = match checkpoint.table(name) {
+                Err(_) if checkpoint.bundle.gaps.is_empty() => return Ok(None),
+                table => prepare::for_lookup(context, table?).await,
+            };
+            Ok::<_, crate::Error>(Some((lookup::get(context, &table, ids).await?, table)))
+        };
+        let found = found.await;
+        for (number, trail) in trails.iter_mut().enumerate() {
+            match &found {
+                Ok(Some((answers, table))) => trail.read(
+                    blank(answers[number].status, answers[number].reason.clone()),
+                    table,
+                    &answers[number],
+                ),
+                Ok(None) => trail
+                    .push(blank(Status::Absent, Some(format!("This checkpoint has no {name}."))), Vec::new()),
+                Err(reason) => trail.push(blank(Status::Unknown, Some(reason.to_string())), Vec::new()),
+            }
+        }
+    }
+    trails.into_iter().map(|trail| trail.points).collect()
+}
+
+impl Trail {
+    fn read(&mut self, mut point: Point, table: &Table, answer: &Answer) {
+        let (mut values, known) = (Vec::new(), matches!(answer.status, Status::Found | Status::Filtered));
+        let cells = answer.row.iter().filter(|_| known).flat_map(|row| &row.cells);
+        for (column, array) in
+            table.columns().zip(cells).filter_map(|((_, column), cell)| Some((column, cell.sound()?)))
+        {
+            if array.iter().any(|value| value.magnitude().is_some_and(|size| !size.is_finite())) {
+                point.non_finite.push(column.name.clone());
+            }
+            match column.role {
+                Role::Values => values.push(array.clone()),
+                Role::Frequency => {
+                    point.frequency = array.iter().next().and_then(|count| count.to_int()?.try_into().ok())
+                }
+                _ => {}
+            }
+        }
+        self.push(point, values);
+    }
+
+    fn push(&mut self, mut point: Point, values: Vec<Array>) {
+        let (found, combined) = (point.status == Status::Found, |parts: Option<Vec<f64>>| {
+            parts?.into_iter().reduce(|a, b| if a.is_nan() || b.is_nan() { f64::NAN } else { a.hypot(b) })
+        });
+        if point.status != Status::Unknown {
+            point.norm = combined(values.iter().map(Array::norm).collect());
+            if let Some((had_row, before)) = &self.last {
+                point.events.extend((found != *had_row).then_some(if found {
+                    Event::Appeared
+                } else {
+                    Event::Evicted
+                }));
+                point.movement =
+                    combined(before.iter().zip(&values).map(|(old, new)| diff::between(old, new)).collect());
+            }
+            if !point.non_finite.is_empty() && self.points.iter().all(|earlier| earlier.non_finite.is_empty())
+            {
+                point.events.push(Event::NonFinite);
+            }
+            self.last = Some((found, values));
+        }
+        self.points.push(point);
+    }
+}

@@ -1,0 +1,256 @@
+//! Diff and export agree with a naive map, on tables of any layout.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::sync::Arc;
+
+use ckptscope::Result;
+use ckptscope::array::{Array, DType, Id};
+use ckptscope::bundle::Bundle;
+use ckptscope::bundle::write::{Placement, Writer};
+use ckptscope::discover::Folder;
+use ckptscope::job::batch::Batch;
+use ckptscope::job::diff::{self, List, Options, Scratch, Tolerance};
+use ckptscope::job::export::{Export, Format, Part, Request, Sink};
+use ckptscope::job::{Context, Selection, prepare};
+use ckptscope::source::disk::Disk;
+use ckptscope::source::{File, Memory};
+use ckptscope::table::{Column, Markers, Partition, Role, Routing, Rule, Run, Store, Table};
+use futures::FutureExt;
+use futures::executor::block_on;
+use futures::future::{LocalBoxFuture, ready};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+const VALUES: [f32; 5] = [0.0, -0.0, 1.0, 1.25, f32::NAN];
+
+/// A table to store. Each row is an id, two values, and how far it is from the partition where it belongs.
+#[derive(Clone, Debug)]
+struct Model {
+    rows: Vec<(i64, [usize; 2], u64)>,
+    /// Rows of a later layer.
+    delta: Vec<(i64, [usize; 2], u64)>,
+    parts: u64,
+    routed: bool,
+    /// The slot, which has ids of its own: its value, and the ids that it lacks.
+    slot: BTreeMap<i64, Option<usize>>,
+    slot_reversed: bool,
+}
+
+fn model() -> impl Strategy<Value = Model> {
+    let value = || prop_oneof![4 => Just(2usize), 1 => 0..VALUES.len()];
+    let row = move || (-30i64..30, [value(), value()], prop_oneof![12 => Just(0u64), 1 => 1u64..3]);
+    let slot = prop::collection::btree_map(-30i64..30, prop::option::of(0..VALUES.len()), 0..3);
+    let delta = prop_oneof![3 => Just(Vec::new()), 1 => prop::collection::vec(row(), 0..8)];
+    (prop::collection::vec(row(), 0..70), delta, 1u64..6, any::<bool>(), slot, any::<bool>()).prop_map(
+        |(mut rows, mut delta, parts, routed, slot, slot_reversed)| {
+            // A layer replaces only within the partition where an id belongs.
+            if !delta.is_empty() {
+                rows.iter_mut().chain(&mut delta).for_each(|row| row.2 = 0);
+            }
+            Model { rows, delta, parts, routed, slot, slot_reversed }
+        },
+    )
+}
+
+fn id(number: i64, strings: bool) -> Id {
+    if strings { Id::Text(format!("k{number}").into()) } else { Id::Int(number << 56 | number & 0xff) }
+}
+
+impl Model {
+    fn run(&self, part: u64, layer: usize, strings: bool) -> Vec<(i64, [f32; 2])> {
+        let rule = Rule::Dealt { modulus: 1000, parts: self.parts };
+        let rows = [&self.rows, &self.delta][layer]
+            .iter()
+            .filter(|row| (rule.bucket(id(row.0, strings).code()) + row.2) % self.parts == part);
+        rows.map(|row| (row.0, row.1.map(|value| VALUES[value]))).collect()
+    }
+
+    fn slot_of(&self, number: i64) -> Option<f32> {
+        self.slot.get(&number).copied().unwrap_or(Some(2)).map(|value| VALUES[value])
+    }
+
+    /// The live rows of `parts` in stored order.
+    fn live(&self, parts: std::ops::Range<u64>, strings: bool) -> Vec<(Id, [f32; 2], Option<f32>)> {
+        let runs = parts.flat_map(|part| [0, 1].map(|layer| (layer, self.run(part, layer, strings))));
+        let rows = runs.flat_map(|(layer, rows)| {
+            rows.into_iter().filter(move |row| layer == 1 || self.delta.iter().all(|later| later.0 != row.0))
+        });
+        rows.map(|(number, values)| (id(number, strings), values, self.slot_of(number))).collect()
+    }
+
+    /// Each id's row: its last copy where it belongs, or else its last of all.
+    fn map(&self, strings: bool) -> BTreeMap<Id, ([f32; 2], Option<f32>)> {
+        let belongs = |id: &Id, part| self.routed && id.code().rem_euclid(1000) as u64 % self.parts == part;
+        let at_home = (0..self.parts).flat_map(|part| {
+            self.live(part..part + 1, strings).into_iter().filter(move |row| belongs(&row.0, part))
+        });
+        self.live(0..self.parts, strings)
+            .into_iter()
+            .chain(at_home)
+            .map(|(id, values, slot)| (id, (values, slot)))
+            .collect()
+    }
+
+    async fn store(&self, context: &Context, prefix: &str, strings: bool) -> Arc<Table> {
+        let key = if strings { DType::String } else { DType::Int64 };
+        let mut files = Memory::default();
+        let mut writer = Writer::new(&mut files, prefix, 1);
+        for (part, layer) in (0..self.parts).flat_map(|part| [(part, 0), (part, 1)]) {
+            let rows = self.run(part, layer, strings);
+            let mut slots: Vec<_> =
+                rows.iter().filter_map(|row| Some((row.0, vec![self.slot_of(row.0)?]))).collect();
+            self.slot_reversed.then(|| slots.reverse());
+            for (store, rows) in
+                [rows.iter().map(|row| (row.0, row.1.to_vec())).collect(), slots].into_iter().enumerate()
+            {
+                let (mut keys, mut values) = (Array::new(key), Array::new(DType::Float32));
+                for (number, row) in rows {
+                    match id(number, strings) {
+                        Id::Int(id) => keys.push(&id.to_le_bytes()),
+                        Id::Text(id) => keys.push(&id),
+                    }
+                    row.iter().for_each(|value| values.push(&value.to_le_bytes()));
+                }
+                for (name, array) in [("keys", keys), ("values", values)] {
+                    let name = format!("{store}/{part}/{layer}/{name}");
+                    writer
+                        .add(&Placement::whole(&name, array.dtype, &[array.len() as u64], 0), [array])
+                        .unwrap();
+                }
+            }
+        }
+        writer.finish().unwrap();
+        files.0.iter().for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
+        let folder = Folder::scan(&*context.reader.source, files.files()).await;
+        let bundle =
+            Bundle::open(&*context.reader.source, &folder, folder.file(&format!("{prefix}.index")).unwrap())
+                .await
+                .unwrap();
+        let store = |store: usize, column| {
+            let run = |(part, layer): (usize, i8)| {
+                let cells = |name| bundle.tensor(&format!("{store}/{part}/{layer}/{name}")).unwrap().cells();
+                Run { layer, ..Run::new(part, cells("keys"), vec![Some(cells("values"))]) }
+            };
+            Store::new(
+                vec![column],
+                (0..self.parts as usize).flat_map(|part| [(part, 0), (part, 1)]).map(run).collect(),
+                Markers::None,
+            )
+        };
+        let stores = vec![
+            store(0, Column::new("values", Role::Values, DType::Float32, &[2])),
+            store(1, Column::new("m", Role::Slot, DType::Float32, &[])),
+        ];
+        let routing =
+            Routing::stated(self.routed.then_some(Rule::Dealt { modulus: 1000, parts: self.parts }));
+        let table =
+            Table::new("t", "test", key, vec![Partition::default(); self.parts as usize], routing, stores);
+        prepare::for_scan(context, Arc::new(table)).await.unwrap()
+    }
+}
+
+struct Spill<'a>(&'a std::path::Path, &'a Cell<u32>);
+
+impl Scratch for Spill<'_> {
+    fn reserve(&self, _: u64) -> Result<()> {
+        self.1.set(self.1.get() + 1);
+        Ok(())
+    }
+
+    fn append(&self, name: &str, bytes: &[u8]) -> Result<File> {
+        let path = self.0.join(name);
+        let mut file = std::fs::OpenOptions::new().append(true).create(true).open(&path).unwrap();
+        file.write_all(bytes).unwrap();
+        Ok(File::new(path.to_str().unwrap(), file.metadata().unwrap().len()))
+    }
+
+    fn clear(&self) {}
+}
+
+fn config() -> ProptestConfig {
+    ProptestConfig {
+        cases: 250,
+        rng_seed: RngSeed::Fixed(6),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
+}
+
+#[test]
+fn diff_agrees_with_a_naive_map() {
+    let spills = Cell::new(0);
+    let memory = prop::sample::select(vec![diff::MEMORY, 6000, 2000, 400]);
+    proptest!(config(), |(old in model(), new in model(), strings: bool, memory in memory, spill: bool, tolerant: bool)| block_on(async {
+        let (dir, context) = (tempfile::tempdir().unwrap(), Context::inline(Arc::new(Disk::default())));
+        let prefix = |name| crate::common::path(&dir, name);
+        let tables = [old.store(&context, &prefix("old"), strings).await, new.store(&context, &prefix("new"), strings).await];
+        let tolerance = tolerant.then_some(Tolerance { absolute: 0.25, relative: 0.0 });
+        let scratch = Spill(dir.path(), &spills);
+        let options = Options { memory, tolerance, ..Options::default() };
+        let diff = diff::tables(&context, tables[0].clone(), tables[1].clone(), &options, spill.then_some(&scratch as _)).await.unwrap();
+
+        let live = [&old, &new].map(|model| model.live(0..model.parts, strings));
+        let (before, after) = (old.map(strings), new.map(strings));
+        let equal = |a: f32, b: f32| a.to_bits() == b.to_bits() || tolerant && (a - b).abs() <= 0.25;
+        let common = || after.keys().filter(|id| before.contains_key(*id));
+        let values_differ = |id: &&Id| (0..2).any(|at| !equal(before[*id].0[at], after[*id].0[at]));
+        let slot_differs = |id: &&Id| before[*id].1.zip(after[*id].1).map_or(before[*id].1.is_some() || after[*id].1.is_some(), |(a, b)| !equal(a, b));
+        let moved = |id: &&Id| values_differ(id) && (0..2).any(|at| !(before[*id].0[at] == after[*id].0[at] || before[*id].0[at].is_nan() && after[*id].0[at].is_nan()));
+        for (list, expected) in [
+            (List::Added, after.keys().filter(|id| !before.contains_key(*id)).cloned().collect::<Vec<_>>()),
+            (List::Removed, before.keys().filter(|id| !after.contains_key(*id)).cloned().collect()),
+            (List::Changed, common().filter(|id| values_differ(id) || slot_differs(id)).cloned().collect()),
+            (List::Movers, common().filter(moved).cloned().collect()),
+        ] {
+            let table = &tables[list.side()];
+            let positions = diff.list(list).positions(table.primary(), 0..u64::MAX);
+            let mut ids: Vec<Id> = Batch::gather(&context, table, &positions, &[]).await.unwrap().keys.iter().collect();
+            ids.sort();
+            assert_eq!(ids, expected, "{list:?}");
+        }
+        assert_eq!(diff.unchanged + diff.changed.len(), common().count() as u64);
+        assert_eq!(diff.duplicates, [live[0].len() - before.len(), live[1].len() - after.len()].map(|rows| rows as u64));
+        assert_eq!([diff.columns[0].changed, diff.columns[1].changed], [common().filter(values_differ).count(), common().filter(slot_differs).count()].map(|rows| rows as u64));
+        assert_eq!(diff.movement.labelled(5).iter().map(|(_, rows)| rows).sum::<u64>(), diff.changed.len());
+    }));
+    assert!(spills.get() > 10, "only {} cases spilled", spills.get());
+}
+
+struct Bytes(Vec<u8>);
+
+impl Sink for Bytes {
+    fn start<'a>(&'a mut self, _: &'a str) -> LocalBoxFuture<'a, Result<()>> {
+        ready(Ok(())).boxed_local()
+    }
+
+    fn write(&mut self, bytes: Vec<u8>) -> LocalBoxFuture<'_, Result<()>> {
+        self.0.extend(bytes);
+        ready(Ok(())).boxed_local()
+    }
+}
+
+#[test]
+fn the_parts_of_an_export_hold_each_selected_row_once() {
+    proptest!(config(), |(model in model(), strings: bool, of in 1u32..5, chosen: BTreeSet<u8>, kind in 0..3)| block_on(async {
+        let (dir, context) = (tempfile::tempdir().unwrap(), Context::inline(Arc::new(Disk::default())));
+        let table = model.store(&context, &crate::common::path(&dir, "t"), strings).await;
+        let rows = table.primary().live_positions(0..u64::MAX).into_iter().zip(model.live(0..model.parts, strings));
+        let rows: Vec<_> = rows.filter(|(position, _)| kind == 0 || chosen.contains(&(*position as u8))).collect();
+        let selection = match kind {
+            0 => Selection::All,
+            1 => Selection::Set(rows.iter().map(|(position, _)| *position).collect()),
+            _ => Selection::Ranked(rows.iter().map(|(position, _)| (*position, 0.0)).collect()),
+        };
+        let mut written = Bytes(Vec::new());
+        for number in 1..=of {
+            let request = Request { format: Format::Jsonl, part: Some(Part { number, of }), ..Request::default() };
+            Export::plan(&context, table.clone(), selection.clone(), request).await.unwrap().write(&context, &mut written).await.unwrap();
+        }
+        let number = |value: f32| if value.is_nan() { json!("NaN") } else { json!(value) };
+        let expected: Vec<String> = rows.iter().map(|(_, (id, values, slot))| json!({ "id": id, "values": values.map(number), "m": slot.map(|slot| [number(slot)]) })).map(|row: Value| row.to_string()).collect();
+        assert_eq!(String::from_utf8(written.0).unwrap().lines().collect::<Vec<_>>(), expected);
+    }));
+}

@@ -1,0 +1,180 @@
+"""pyarrow, DuckDB and NumPy read our exports back equal to the fixtures' expected rows.
+
+CKPTSCOPE names the command to test.
+"""
+
+import csv
+import json
+import os
+import subprocess
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests" / "fixtures"
+COMMAND = os.environ.get("CKPTSCOPE", str(ROOT / "target" / "debug" / "ckptscope"))
+DAMAGED = {"flipped-bit", "missing-shard", "truncated-shard"}
+
+Rows = dict[str, dict[str, Any]]
+
+
+def run(*args: str | Path) -> Any:
+    done = subprocess.run([COMMAND, "--json", *args], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def expected_tables() -> list[Any]:
+    """Each sound table that a fixture lists row by row, as its path, its name and its rows."""
+    found = []
+    folders = ["deeprec-hash-table/*", "tfra/*", "deeprec-imitated/*", "tensorflow/lookup-tables"]
+    for case in sorted(case for folder in folders for case in FIXTURES.glob(folder) if case.name not in DAMAGED):
+        path = case / "model.ckpt-1000" if case.name == "two-steps" else case
+        for table in json.loads((case / "expected.json").read_text())["tables"]:
+            renamed = {
+                key: {"values" if name == "value" else name: values for name, values in row.items()}
+                for key, row in table["rows"].items()
+            }
+            rows = {key: row for key, row in renamed.items() if row.get("values") is not None}
+            found.append(pytest.param(path, table["name"], rows, id=f"{case.name}/{table['name']}"))
+    return found
+
+
+def label(key: Any) -> str:
+    return key.decode() if isinstance(key, bytes) else str(key)
+
+
+def by_id(records: list[dict[str, Any]]) -> Rows:
+    """In the fixture that stores an id twice, the first copy is the expected one."""
+    return {label(record["id"]): record for record in records[::-1]}
+
+
+def read_pyarrow(file: Path) -> Rows:
+    return by_id(pq.read_table(file).to_pylist())
+
+
+def read_duckdb(file: Path) -> Rows:
+    relation = duckdb.read_parquet(str(file))
+    return by_id([dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()])
+
+
+def read_npz(file: Path) -> Rows:
+    assert zipfile.ZipFile(file).testzip() is None
+    arrays = dict(np.load(file))
+
+    def cell(name: str, row: int) -> Any:
+        present = arrays.get(f"{name}.present")
+        return arrays[name][row] if present is None or present[row] else None
+
+    return by_id([{name: cell(name, row) for name in arrays} for row in range(len(arrays["id"]))])
+
+
+def read_jsonl(file: Path) -> Rows:
+    return by_id([json.loads(line) for line in file.read_text().splitlines()])
+
+
+def read_csv(file: Path) -> Rows:
+    rows: Rows = {}
+    with file.open(newline="") as lines:
+        for record in list(csv.DictReader(lines))[::-1]:
+            row = rows[record.pop("id").removeprefix("'")] = {}
+            for heading, field in record.items():
+                stem, _, number = heading.rpartition("_")
+                if field:
+                    row.setdefault(stem if number.isdigit() else heading, []).append(field)
+    return rows
+
+
+def assert_same(found: Any, expected: Any, dtype: str) -> None:
+    """Compares a row's elements in the column's own type, bit for bit apart from the payload of a NaN."""
+    if expected is None:
+        assert found is None
+    elif dtype == "string":
+        assert [label(item) for item in np.ravel(found)] == expected
+    elif "float" in dtype:
+        kind = np.float64 if dtype == "float64" else np.float32
+        assert [repr(kind(item)) for item in np.ravel(found)] == [repr(kind(item)) for item in expected]
+    else:
+        assert [int({"true": 1, "false": 0}.get(str(item), item)) for item in np.ravel(found)] == expected
+
+
+READERS = [("parquet", read_pyarrow), ("parquet", read_duckdb), ("npz", read_npz), ("jsonl", read_jsonl), ("csv", read_csv)]
+
+
+@pytest.mark.parametrize(("ending", "read"), READERS)
+@pytest.mark.parametrize(("path", "name", "rows"), expected_tables())
+def test_tables(path: Path, name: str, rows: Rows, ending: str, read: Callable[[Path], Rows], tmp_path: Path) -> None:
+    file = tmp_path / f"out.{ending}"
+    run("export", path, name, "-o", file)
+    [table] = [table for table in run("ls", path)["tables"] if table["name"] == name]
+    found = read(file)
+    assert found.keys() == rows.keys()
+    for column in table["columns"]:
+        for key, row in rows.items():
+            if column["name"] not in ("frequency", "version") or column["name"] in row:
+                assert_same(found[key].get(column["name"]), row.get(column["name"]), column["dtype"])
+
+
+def test_every_dtype(tmp_path: Path) -> None:
+    path = FIXTURES / "tensorflow" / "all-dtypes"
+    for number, tensor in enumerate(run("ls", path)["tensors"]):
+        name, dtype, shape = tensor["name"], tensor["dtype"], tensor["shape"]
+        ids = [str(row) for row in range(shape[0] if shape else 1)]
+        stored = [row["columns"]["values"] for row in run("get", path, name, *ids)["rows"]] if ids else []
+        elements = [item for row in stored for item in row]
+        npy, parquet = tmp_path / f"{number}.npy", tmp_path / f"{number}.parquet"
+        run("export", path, name, "-o", parquet)
+        readings: list[Any] = [[row["values"] for row in reversed(read(parquet).values())] for read in (read_pyarrow, read_duckdb)]
+        if dtype in ("string", "variant"):
+            raw = [bytes.fromhex(item["hex"]) if isinstance(item, dict) else item.encode() for item in elements]
+            for rows in readings:
+                items = [item for row in rows for item in (row if isinstance(row, list) else [row])]
+                assert [item if isinstance(item, bytes) else item.encode() for item in items] == raw
+            continue
+        run("export", path, name, "-o", npy)
+        array = np.load(npy)
+        assert list(array.shape) == shape
+        if dtype.startswith("complex"):
+            array = np.stack([array.real, array.imag], axis=-1)
+            elements, dtype = [part for pair in elements for part in pair], str(array.dtype)
+        for found in [array, *(np.array(rows, dtype=object) for rows in readings)]:
+            assert_same(found if not dtype == "bool" else found.astype(int), elements, dtype)
+
+
+def test_a_table_of_many_pages_and_row_groups(tmp_path: Path) -> None:
+    path = tmp_path / "model"
+    run("synth", path, "--rows", "200000", "--partitions", "2", "--family", "embedding-variable")
+    for ending in ("parquet", "npy", "tsv"):
+        run("export", path, "emb", "-o", tmp_path / f"out.{ending}")
+    run("export", path, "emb", "-o", tmp_path / "values.npy", "--columns", "values")
+    run("export", path, "emb", "-o", tmp_path / "partitions.parquet", "--per-partition")
+    (tmp_path / "parts").mkdir()
+    for part in (1, 2, 3):
+        run("export", path, "emb", "-o", tmp_path / "parts" / f"{part}.parquet", "--part", f"{part}/3")
+
+    table, records = pq.read_table(tmp_path / "out.parquet"), np.load(tmp_path / "out.npy")
+    assert pq.ParquetFile(tmp_path / "out.parquet").num_row_groups > 2
+    assert table["id"].type == pa.int64()
+    assert pa.types.is_fixed_size_list(table["values"].type)
+    assert table.equals(pq.read_table(tmp_path / "partitions.parquet"))
+    assert table.equals(pq.read_table(tmp_path / "parts"))
+    values = table["values"].combine_chunks().flatten().to_numpy().reshape(200_000, 16)
+    assert np.array_equal(records["id"], table["id"])
+    assert np.array_equal(records["frequency"], table["frequency"])
+    assert np.array_equal(records["values"], values)
+    assert np.array_equal(np.load(tmp_path / "values.npy"), values)
+    assert np.array_equal(np.loadtxt(tmp_path / "out.tsv", dtype=np.float32), values)
+    labels = np.loadtxt(tmp_path / "out.metadata.tsv", dtype=np.int64, skiprows=1)
+    assert np.array_equal(labels[:, 0], records["id"])
+    last = run("get", path, "emb", str(records["id"][-1]))["rows"][0]["columns"]
+    assert values[-1].tolist() == last["values"]
+    sums = duckdb.read_parquet(str(tmp_path / "out.parquet")).aggregate("count(distinct id), max(values[16])")
+    assert sums.fetchall() == [(200_000, values[:, 15].max())]
