@@ -57,20 +57,20 @@ impl<'a, T: Transport> Probe<'a, T> {
         let states = |folder: &str| {
             vec![format!("{folder}checkpoint"), format!("{folder}{}/checkpoint", names::DELTA_FOLDER)]
         };
-        let mut folder = beside.to_owned();
+        let (mut folder, mut older) = (beside.to_owned(), None);
         if !matches!(name, "" | "checkpoint" | "saved_model.pb") {
             let prefix = names::index_file(path).or_else(|| Some(names::data_file(path)?.0));
             let prefix = prefix.unwrap_or_else(|| path.trim_end_matches(".meta").into());
             let index = format!("{prefix}.index");
             self.ask([vec![index.clone()], states(beside)].concat()).await?;
-            if self.found.contains_key(&index) || !self.ask(older_files(&prefix)?).await?.is_empty() {
+            if self.found.contains_key(&index) {
                 self.steps().await?;
                 return Ok((self.found.into_values().collect(), prefix));
             }
             self.found.clear();
             // Of the guesses so far, only a refusal of the index says something about `path`.
             self.refused.retain(|(refused, _)| *refused == index);
-            folder = format!("{path}/");
+            (folder, older) = (format!("{path}/"), Some(prefix));
         }
         let indexes =
             ["variables/variables", "variables", "model.ckpt"].map(|name| format!("{folder}{name}.index"));
@@ -79,7 +79,13 @@ impl<'a, T: Transport> Probe<'a, T> {
         if !self.found.is_empty() {
             return Ok((self.found.into_values().collect(), folder));
         }
-        if let Some((_, reason)) = self.refused.into_iter().next() {
+        // Asked last, because servers answer for a folder's bare name with a redirect or a refusal.
+        let refusal = self.refused.first().map(|(_, reason)| reason.clone());
+        if let Some(prefix) = older
+            && let files @ [_, ..] = &self.ask(older_files(&prefix)?).await?[..]
+        {
+            return Ok((files.to_vec(), prefix));
+        } else if let Some(reason) = refusal {
             return Err(reason);
         }
         bail!(

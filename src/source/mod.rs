@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, bail, limits};
 
 /// A file that a [`Source`] can read.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct File {
     /// Its path, with `/` between folders. The source knows the file by this.
     pub path: Arc<str>,

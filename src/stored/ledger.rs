@@ -6,11 +6,11 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Cells, Checksum, Segment, checksum};
+use crate::source::File;
 use crate::{Error, Result, error};
 
 /// Whether some data can be trusted.
@@ -61,10 +61,10 @@ impl Integrity {
 }
 
 /// A segment by its file, offset and length.
-type Place = (Arc<str>, u64, u64);
+type Place = (File, u64, u64);
 
 fn place(segment: &Segment) -> Place {
-    (segment.data.file.path.clone(), segment.offset, segment.len)
+    (segment.data.file.clone(), segment.offset, segment.len)
 }
 
 /// The checksum of one part of a segment.

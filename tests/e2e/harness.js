@@ -59,15 +59,16 @@ export async function launch() {
      * Runs `body` on a fresh start page. It fails if the page logs an error or opens a dialog.
      * @param {(page: Page) => Promise<unknown>} body
      * @param {import("playwright-core").BrowserContextOptions} [options]
+     * @param {RegExp} [harmless] errors that may be logged
      */
-    async withPage(body, options) {
+    async withPage(body, options, harmless) {
       const context = await browser.newContext({ viewport: { width: 1280, height: 800 }, permissions: ["clipboard-read", "clipboard-write"], ...options });
       const page = await context.newPage();
       page.setDefaultTimeout(Number(process.env.E2E_TIMEOUT ?? 30_000));
       /** @type {string[]} */
       const faults = [];
       page.on("pageerror", (error) => faults.push(error.message));
-      page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
+      page.on("console", (message) => message.type() === "error" && !harmless?.test(message.text()) && faults.push(message.text()));
       page.on("dialog", (dialog) => faults.push(`dialog: ${dialog.message()}`));
       try {
         await page.goto(site.url);

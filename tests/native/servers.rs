@@ -35,8 +35,10 @@ fn start(prepare: impl FnOnce(u16, &str) -> Command) -> Server {
     let home = tempfile::tempdir().unwrap();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut command = prepare(port, home.path().to_str().unwrap());
-    let process =
-        command.stdout(Stdio::null()).spawn().unwrap_or_else(|e| panic!("{command:?}: {e}. Run ./dev setup"));
+    let process = command
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap_or_else(|e| panic!("{command:?}: {e}. ./dev test installs it"));
     let mut server = Server { port, process, _home: home };
     while TcpStream::connect(("127.0.0.1", port)).is_err() {
         assert!(server.process.try_wait().unwrap().is_none(), "{command:?} ended");

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use ckptscope::remote::Address;
 use ckptscope::{Error, Result, error};
 use gloo::events::EventListener;
 use js_sys::{Array, Uint8Array};
@@ -22,6 +23,10 @@ pub enum Order {
     Lead,
     /// These are the paths of all dropped files. The files themselves are attached.
     Files(Vec<String>),
+    /// Read from this address, or from the dropped files again.
+    Address(Option<Address>),
+    /// Go on with a query that was reported as costly.
+    Proceed { id: u32 },
     /// Answer the query of this name.
     Ask { id: u32, name: String, query: ByteBuf },
     /// Stop answering.
@@ -37,6 +42,8 @@ pub enum Report {
     Ready { build: String },
     /// Bytes done, of bytes in all.
     Progress { id: u32, done: u64, total: u64 },
+    /// A query would fetch this many bytes, and waits. `command` does its job on the host.
+    Costly { id: u32, bytes: u64, command: Option<String> },
     /// A reply so far.
     Partial { id: u32, reply: ByteBuf },
     /// The reply to a query, or the result of a task.

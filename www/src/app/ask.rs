@@ -8,10 +8,11 @@ use serde_bytes::ByteBuf;
 use wasm_bindgen::JsValue;
 use yew::prelude::*;
 
-use super::client::Request;
+use super::client::{self, Request};
+use super::remote::Cost;
 use super::widgets::sentence;
 use crate::queries::Named;
-use crate::wire::{self, Report};
+use crate::wire::{self, Order, Report};
 
 /// A query as it is sent, and how often the user has retried it.
 type Key = Option<(Rc<ByteBuf>, u32)>;
@@ -25,6 +26,7 @@ struct State {
     attachment: JsValue,
     ended: Option<Result<()>>,
     progress: Option<(u64, u64)>,
+    cost: Option<Cost>,
 }
 
 /// How a query stands, whatever its type.
@@ -35,6 +37,8 @@ pub struct Standing {
     /// What came with the reply, such as `File`s.
     pub attachment: JsValue,
     progress: Option<(u64, u64)>,
+    cost: Option<Cost>,
+    proceed: Callback<MouseEvent>,
     cancel: Callback<MouseEvent>,
     retry: Callback<MouseEvent>,
 }
@@ -79,6 +83,7 @@ fn use_encoded(
             let mut own = state.borrow_mut();
             match report {
                 Report::Progress { done, total, .. } => own.progress = Some((done, total)),
+                Report::Costly { id, bytes, command } => own.cost = Some(Cost { id, bytes, command }),
                 Report::Partial { reply, .. } => own.reply = decode(&reply).ok().map(|reply| (reply, true)),
                 Report::Reply { reply, .. } => {
                     let reply = reply.and_then(|reply| decode(&reply));
@@ -93,6 +98,14 @@ fn use_encoded(
         *request.borrow_mut() =
             key.as_ref().map(|(query, _)| Request::send(name, (**query).clone(), &JsValue::NULL, listener));
     }
+    let proceed = {
+        let (state, redraw) = (state.clone(), redraw.clone());
+        Callback::from(move |_| {
+            let cost = state.borrow_mut().cost.take();
+            cost.inspect(|cost| client::send(&Order::Proceed { id: cost.id }, &JsValue::NULL));
+            redraw.force_update();
+        })
+    };
     let cancel = {
         let state = state.clone();
         Callback::from(move |_| {
@@ -102,7 +115,7 @@ fn use_encoded(
             redraw.force_update();
         })
     };
-    let State { reply, attachment, ended, progress, .. } = state.borrow().clone();
+    let State { reply, attachment, ended, progress, cost, .. } = state.borrow().clone();
     let retry = Callback::from(move |_| attempt.set(*attempt + 1));
     (
         reply,
@@ -111,6 +124,8 @@ fn use_encoded(
             error: ended.and_then(Result::err),
             attachment,
             progress,
+            cost,
+            proceed,
             cancel,
             retry,
         },
@@ -129,6 +144,8 @@ impl Standing {
             };
         } else if !self.running {
             return Html::default();
+        } else if let Some(cost) = &self.cost {
+            return cost.view(doing, &self.proceed, &self.cancel);
         }
         let amount =
             self.progress.map(|(done, total)| format!("{} of {}", text::bytes(done), text::bytes(total)));

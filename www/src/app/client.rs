@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use ckptscope::remote::Address;
 use serde_bytes::ByteBuf;
 use wasm_bindgen::JsValue;
 
@@ -15,6 +16,7 @@ type Listener = Rc<dyn Fn(Report, JsValue)>;
 struct State {
     engine: Option<Link>,
     files: (Vec<String>, js_sys::Array),
+    address: Option<Address>,
     listeners: HashMap<u32, Listener>,
     last_id: u32,
 }
@@ -31,6 +33,7 @@ pub fn wake() {
     match Link::start(hear) {
         Ok(engine) => STATE.with_borrow_mut(|state| {
             engine.send(&Order::Files(state.files.0.clone()), &state.files.1);
+            engine.send(&Order::Address(state.address.clone()), &JsValue::NULL);
             engine.send(&Order::Lead, &JsValue::NULL);
             state.engine = Some(engine);
         }),
@@ -50,6 +53,14 @@ pub fn set_files(paths: Vec<String>, files: js_sys::Array) {
     STATE.with_borrow_mut(|state| state.files = (paths, files));
 }
 
+/// Has the engine read from `address`, anew, or from the dropped files again.
+pub fn set_address(address: Option<Address>) {
+    let earlier = STATE.with_borrow_mut(|state| std::mem::replace(&mut state.address, address.clone()));
+    if earlier.is_some() || address.is_some() {
+        send(&Order::Address(address), &JsValue::NULL);
+    }
+}
+
 /// Stops the engine and lets the files go. A worker's memory never shrinks, so this is what frees it.
 pub fn close() {
     STATE.with_borrow_mut(|state| (state.engine, state.files) = Default::default());
@@ -57,7 +68,7 @@ pub fn close() {
 
 fn hear(report: Report, attachment: JsValue) {
     let listener = match &report {
-        Report::Progress { id, .. } | Report::Partial { id, .. } => {
+        Report::Progress { id, .. } | Report::Partial { id, .. } | Report::Costly { id, .. } => {
             STATE.with_borrow(|state| state.listeners.get(id).cloned())
         }
         Report::Reply { id, .. } => STATE.with_borrow_mut(|state| state.listeners.remove(id)),

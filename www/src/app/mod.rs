@@ -3,6 +3,7 @@
 mod ask;
 mod client;
 mod files;
+mod remote;
 mod route;
 mod shell;
 mod views;
@@ -105,6 +106,7 @@ fn App() -> Html {
             }
         });
     }
+    let remote = remote::use_remote(&router, !files.by_path.is_empty());
     let steps = use_query((!files.by_path.is_empty()).then_some(Steps(files.drop)));
     let pick = |picker: NodeRef| {
         Callback::from(move |_| _ = picker.cast::<HtmlElement>().inspect(|picker| picker.click()))
@@ -158,13 +160,15 @@ fn App() -> Html {
     };
     use_effect_with(files.by_path.is_empty(), |_| client::wake());
     let failure = failure.as_ref().map(widgets::failure);
-    let body = match steps.reply.clone().filter(|_| !files.by_path.is_empty()) {
+    let body = match steps.reply.clone().filter(|_| !files.by_path.is_empty()).or(remote.steps) {
         Some(steps) => {
             let on_missing = Callback::from(move |paths| _ = missing.replace(paths));
-            html! { <Shell {router} {steps} drop={files.drop} {intake} {on_missing}>{ failure }</Shell> }
+            let (drop, controls) = (files.drop + remote.epoch, remote.controls);
+            html! { <Shell {router} {steps} {drop} {intake} {controls} {on_missing}>{ failure }</Shell> }
         }
         None => html! {
             <Start {intake} has_files={!files.by_path.is_empty()}>
+                { remote.prompt }
                 { failure }
                 { steps.standing.error.as_ref().map_or_else(|| steps.standing.view("Looking through the files"), widgets::failure) }
                 { sample.standing.view("Writing the sample") }

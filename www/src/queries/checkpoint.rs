@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ckptscope::checkpoint::{Checkpoint, Item};
 use ckptscope::problem::Problem;
+use ckptscope::remote::is_url;
 use ckptscope::table::family::Kind;
 use ckptscope::{Result, synth, text};
 use js_sys::{Array, Uint8Array};
@@ -118,7 +119,11 @@ impl Query for Open {
             problems: checkpoint.problems.iter().take(MOST_PROBLEMS).cloned().collect(),
             unlisted_problems: checkpoint.problems.len().saturating_sub(MOST_PROBLEMS),
             notes: checkpoint.notes.clone(),
-            missing_files: checkpoint.missing_files().map(|file| file.path.to_string()).collect(),
+            missing_files: checkpoint
+                .missing_files()
+                .map(|file| file.path.to_string())
+                .filter(|path| !is_url(path))
+                .collect(),
             graph_pending: !self.0.graph && job.graph_is_slow(&self.0).await?,
         })
     }

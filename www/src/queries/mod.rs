@@ -2,6 +2,7 @@
 //! engine. List each new one at the end of this file.
 
 pub mod checkpoint;
+pub mod remote;
 pub mod rows;
 pub mod table;
 
@@ -19,6 +20,11 @@ pub trait Query: Serialize + DeserializeOwned + 'static {
     type Reply: Serialize + DeserializeOwned + 'static;
 
     async fn answer(self, job: &Job) -> Result<Self::Reply>;
+
+    /// The command that does the same job, offered before a large scan of remote files.
+    fn command(&self) -> Option<String> {
+        None
+    }
 }
 
 /// A query that the engine knows by name.
@@ -55,7 +61,9 @@ macro_rules! queries {
         /// Answers the encoded query called `name`.
         pub async fn answer(name: &str, query: &[u8], job: &Job) -> Result<ByteBuf> {
             $(if name == <$query>::NAME {
-                return Ok(wire::encode(&Box::pin(wire::decode::<$query>(query)?.answer(job)).await?));
+                let query = wire::decode::<$query>(query)?;
+                job.toll.command.replace(query.command());
+                return Ok(wire::encode(&Box::pin(query.answer(job)).await?));
             })*
             bail!("the worker does not know the query {name}")
         }
@@ -68,6 +76,7 @@ queries! {
     checkpoint::Open,
     checkpoint::Entries,
     checkpoint::Identify,
+    remote::Watch,
     table::Describe,
     table::Buckets,
     rows::Count,

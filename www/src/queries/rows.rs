@@ -33,6 +33,19 @@ pub enum Listed {
 }
 
 impl List {
+    /// The command that lists the same rows.
+    fn command(&self, table: &TableAt) -> Option<String> {
+        let (path, name) = (&*table.at.path(), &*table.name);
+        match self {
+            Self::All => super::remote::command(&["ls", path, name]),
+            Self::Ids { text, features } => {
+                let one = text.len() < 200 && text.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+                let ids: &[&str] = if one { &["--", text] } else { &["--ids-file", "FILE"] };
+                let flags = features.then_some("--features");
+                super::remote::command(&[&["get", path, name], flags.as_slice(), ids].concat())
+            }
+        }
+    }
     /// The table, and its rows in this list.
     pub async fn resolve(&self, job: &Job, at: &TableAt) -> Result<(Arc<Table>, Rc<Listed>)> {
         let table = if matches!(self, Self::Ids { .. }) {
@@ -69,6 +82,10 @@ pub struct Counted {
 
 impl Query for Count {
     type Reply = Counted;
+
+    fn command(&self) -> Option<String> {
+        self.1.command(&self.0)
+    }
 
     async fn answer(self, job: &Job) -> Result<Counted> {
         let (table, listed) = self.1.resolve(job, &self.0).await?;

@@ -15,6 +15,10 @@ pub struct Describe(pub TableAt);
 impl Query for Describe {
     type Reply = Summary;
 
+    fn command(&self) -> Option<String> {
+        super::remote::command(&["ls", &self.0.at.path(), &self.0.name])
+    }
+
     async fn answer(self, job: &Job) -> Result<Summary> {
         let (table, ledger) = (job.table(&self.0).await?, &job.context.reader.ledger);
         if table.primary().live_rows().is_none() {

@@ -53,7 +53,7 @@ pub fn listing() -> Vec<File> {
     })
 }
 
-/// Reads whatever this worker has been given.
+/// Reads the dropped files.
 pub fn source() -> Arc<dyn Source> {
     Arc::new(Dropped)
 }

@@ -1,14 +1,18 @@
 //! A worker. The first one is the engine, which answers queries; it starts the others, which only run tasks.
 
 pub(crate) mod blob;
+pub(crate) mod network;
 mod pool;
 mod session;
+mod toll;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use ckptscope::job::{AnyRound, Done};
+use ckptscope::source::Source;
 use futures::future::{AbortHandle, abortable};
 use gloo::events::EventListener;
 pub(crate) use session::Job;
@@ -22,6 +26,11 @@ use crate::wire::{self, Order, Report};
 
 fn scope() -> DedicatedWorkerGlobalScope {
     js_sys::global().unchecked_into()
+}
+
+/// Reads whatever this worker has been given.
+fn source() -> Arc<dyn Source> {
+    network::open().map_or_else(blob::source, |(_, remote)| remote)
 }
 
 fn report(report: &Report, attachment: &JsValue) {
@@ -66,6 +75,11 @@ impl Worker {
                 blob::set_files(paths, attachment.unchecked_ref());
                 self.session.forget();
             }
+            Order::Address(address) => {
+                network::set_address(address);
+                self.session.forget();
+            }
+            Order::Proceed { id } => toll::pay(id),
             Order::Cancel { id } => _ = self.running.borrow_mut().remove(&id).inspect(AbortHandle::abort),
             Order::Ask { id, name, query } => {
                 let job = Job::new(self.session.clone(), id);
@@ -89,7 +103,7 @@ impl Worker {
                 let round =
                     self.round.borrow().clone().ok_or_else(|| wire::stopped("it was given no round"))?;
                 spawn_local(async move {
-                    let done = Done::by_running(&round, task, blob::source()).await;
+                    let done = Done::by_running(&round, task, source()).await;
                     report(&Report::Reply { id: 0, reply: Ok(wire::encode(&done)) }, &JsValue::NULL);
                 });
             }

@@ -13,7 +13,7 @@ use futures::future::LocalBoxFuture;
 use serde_bytes::ByteBuf;
 use wasm_bindgen::JsValue;
 
-use super::blob;
+use super::{blob, network};
 use crate::wire::{self, Link, Order, Report};
 
 /// More than this many readers gain nothing: the browser serves files from one process.
@@ -47,21 +47,14 @@ impl Pool {
 
     /// Tells the workers that the files have changed.
     pub fn send_files(&self) {
-        let (paths, files) = blob::dropped();
-        self.0
-            .borrow()
-            .members
-            .iter()
-            .flatten()
-            .for_each(|member| member.link.send(&Order::Files(paths.clone()), &files));
+        self.0.borrow().members.iter().flatten().for_each(|member| send_files(&member.link));
     }
 
     fn hire(&self, number: usize) -> Result<Member> {
         let pool: Weak<RefCell<State>> = Rc::downgrade(&self.0);
         let link =
             Link::start(move |report, _| _ = pool.upgrade().map(|pool| Pool(pool).hear(number, report)))?;
-        let (paths, files) = blob::dropped();
-        link.send(&Order::Files(paths), &files);
+        send_files(&link);
         Ok(Member { link, round: sync::Weak::new(), busy: None })
     }
 
@@ -104,6 +97,12 @@ impl Pool {
             }
         }
     }
+}
+
+fn send_files(link: &Link) {
+    let (paths, files) = blob::dropped();
+    link.send(&Order::Files(paths), &files);
+    link.send(&Order::Address(network::open().map(|(address, _)| address)), &JsValue::NULL);
 }
 
 impl Executor for Pool {

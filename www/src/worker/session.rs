@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use ckptscope::checkpoint::{Checkpoint, Options};
-use ckptscope::discover::Folder;
+use ckptscope::discover::{Candidate, Folder};
 use ckptscope::job::{Context, Progress, open, prepare};
 use ckptscope::stored::{Ledger, Reader};
 use ckptscope::table::Table;
@@ -18,8 +18,9 @@ use serde_bytes::ByteBuf;
 use wasm_bindgen::JsValue;
 
 use super::pool::Pool;
-use super::{blob, report};
-use crate::queries::{At, TableAt};
+use super::toll::Toll;
+use super::{blob, network, report, source};
+use crate::queries::{At, TableAt, remote};
 use crate::wire::{self, Report};
 
 /// Milliseconds between two reports of progress.
@@ -68,6 +69,7 @@ pub struct Session {
     pub pool: Pool,
     ledger: RefCell<Rc<Ledger>>,
     folder: Memo<1>,
+    located: Memo<3>,
     checkpoints: Memo<3>,
     tables: Memo<16>,
     /// Results of scans, and lists of rows.
@@ -79,10 +81,24 @@ impl Session {
     pub fn forget(&self) {
         self.pool.send_files();
         self.ledger.take();
-        for memo in [&self.folder.0, &self.checkpoints.0, &self.tables.0, &self.results.0] {
+        for memo in [&self.folder.0, &self.located.0, &self.checkpoints.0, &self.tables.0, &self.results.0] {
             memo.take();
         }
     }
+
+    /// Takes a newer listing. Checkpoints that are open keep the files that they were opened with.
+    pub async fn set_folder(&self, folder: Folder) {
+        self.folder.0.take();
+        _ = self.folder.get(&(), async { Ok(folder) }).await;
+    }
+}
+
+/// A checkpoint and the files that it is read from.
+struct Located {
+    folder: Rc<Folder>,
+    candidate: Candidate,
+    /// What could not be looked for.
+    notes: Vec<String>,
 }
 
 /// One query that is being answered.
@@ -91,6 +107,7 @@ pub struct Job {
     pub context: Context,
     /// What to send with the reply, such as `File`s.
     pub attachment: RefCell<JsValue>,
+    pub toll: Rc<Toll>,
     id: u32,
     last_partial: Cell<f64>,
 }
@@ -109,14 +126,17 @@ impl Job {
     pub fn new(session: Rc<Session>, id: u32) -> Self {
         let last = Cell::new(js_sys::Date::now());
         let last_partial = last.clone();
+        let toll = Rc::new(Toll::new(session.pool.clone(), id));
+        let meter = toll.clone();
         let progress = Progress::observed(move |done, total| {
+            meter.planned.set(total);
             if is_due(&last, REPORT_INTERVAL) {
                 report(&Report::Progress { id, done, total }, &JsValue::NULL);
             }
         });
-        let reader = Reader { source: blob::source(), ledger: session.ledger.borrow().clone() };
-        let context = Context { reader, executor: Some(Rc::new(session.pool.clone())), progress };
-        Self { session, context, attachment: RefCell::default(), id, last_partial }
+        let reader = Reader { source: source(), ledger: session.ledger.borrow().clone() };
+        let context = Context { reader, executor: Some(toll.clone()), progress };
+        Self { session, context, attachment: RefCell::default(), toll, id, last_partial }
     }
 
     /// Sends the reply so far, unless one has just been sent.
@@ -133,42 +153,51 @@ impl Job {
     }
 
     pub async fn folder(&self) -> Result<Rc<Folder>> {
-        self.session
-            .folder
-            .get(&(), async { Ok(Folder::scan(&*self.context.reader.source, blob::listing()).await) })
-            .await
+        let scan = async {
+            match remote::find().await {
+                Some(found) => Ok(found?.0),
+                None => Ok(Folder::scan(&*self.context.reader.source, blob::listing()).await),
+            }
+        };
+        self.session.folder.get(&(), scan).await
+    }
+
+    async fn located(&self, at: &At) -> Result<Rc<Located>> {
+        let locate = async {
+            let folder = self.folder().await?;
+            let candidate = folder.candidates.iter().find(|candidate| candidate.label == at.label);
+            let candidate =
+                candidate.ok_or_else(|| error!("{} is not among the open files", at.label))?.clone();
+            let probed = match network::open() {
+                Some((_, remote)) => remote.complete(&folder, &candidate).await?,
+                None => None,
+            };
+            let (folder, notes) = probed.map_or((folder, Vec::new()), |(all, notes)| (Rc::new(all), notes));
+            Ok(Located { folder, candidate, notes })
+        };
+        self.session.located.get(&at.label, locate).await
     }
 
     pub async fn checkpoint(&self, at: &At) -> Result<Rc<Checkpoint>> {
         let open = async {
-            let folder = self.folder().await?;
-            let candidate = folder.candidates.iter().find(|candidate| candidate.label == at.label);
-            let candidate = candidate.ok_or_else(|| error!("{} is not among the open files", at.label))?;
-            match at.graph || !self.graph_is_slow(at).await? {
-                true => open::with_graph(&self.context, &folder, candidate, &at.types).await,
+            let Located { folder, candidate, notes } = &*self.located(at).await?;
+            let mut checkpoint = match at.graph || !self.graph_is_slow(at).await? {
+                true => open::with_graph(&self.context, folder, candidate, &at.types).await?,
                 false => {
-                    Checkpoint::open(
-                        &self.context.reader,
-                        &folder,
-                        candidate,
-                        &Options { graph: None, types: at.types.clone() },
-                    )
-                    .await
+                    let options = Options { graph: None, types: at.types.clone() };
+                    Checkpoint::open(&self.context.reader, folder, candidate, &options).await?
                 }
-            }
+            };
+            checkpoint.notes.extend_from_slice(notes);
+            Ok(checkpoint)
         };
         self.session.checkpoints.get(at, open).await
     }
 
     /// Whether the checkpoint has a graph that is too large to wait for.
     pub async fn graph_is_slow(&self, at: &At) -> Result<bool> {
-        let folder = self.folder().await?;
-        let graph = folder
-            .candidates
-            .iter()
-            .find(|candidate| candidate.label == at.label)
-            .and_then(|candidate| candidate.graph_file(&folder));
-        Ok(graph.is_some_and(|graph| graph.size > PROMPT_GRAPH_BYTES))
+        let Located { folder, candidate, .. } = &*self.located(at).await?;
+        Ok(candidate.graph_file(folder).is_some_and(|graph| graph.size > PROMPT_GRAPH_BYTES))
     }
 
     /// The table, ready for lookups.

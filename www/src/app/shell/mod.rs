@@ -24,14 +24,18 @@ pub(super) struct Props {
     pub steps: Rc<Vec<String>>,
     pub drop: u32,
     pub intake: Intake,
+    /// For a source by URL, what takes the place of the buttons that add files.
+    pub controls: Option<Html>,
     /// Told which data files the checkpoint lacks.
     pub on_missing: Callback<Vec<String>>,
     pub children: Html,
 }
 
 #[component]
-pub(super) fn Shell(Props { router, steps, drop, intake, on_missing, children }: &Props) -> Html {
+pub(super) fn Shell(Props { router, steps, drop, intake, controls, on_missing, children }: &Props) -> Html {
     let label = steps.iter().find(|label| router.route.get("step") == Some(label)).unwrap_or(&steps[0]);
+    let gone = router.route.get("step").filter(|step| controls.is_some() && step != label);
+    let gone = gone.map(|step| ckptscope::error!("{step} is not on the server any more. This is {label}"));
     let types = use_state(Vec::<Types>::new);
     let at = At { label: label.clone(), graph: false, types: (*types).clone(), drop: *drop };
     let quick = use_query(Some(Open(at.clone())));
@@ -70,14 +74,19 @@ pub(super) fn Shell(Props { router, steps, drop, intake, on_missing, children }:
                 { router.link(router.route.home(), "brand", false, widgets::brand()) }
                 { widgets::select("Checkpoint", choices, label, router.setting("step")) }
                 <div class="grow">{ within(html! { <FindBox /> }) }</div>
-                <button onclick={&intake.pick_files}>{ "Add files" }</button>
-                <button onclick={&intake.pick_folder}>{ "Add a folder" }</button>
+                if let Some(controls) = controls {
+                    { controls.clone() }
+                } else {
+                    <button onclick={&intake.pick_files}>{ "Add files" }</button>
+                    <button onclick={&intake.pick_folder}>{ "Add a folder" }</button>
+                }
                 <button onclick={&intake.close}>{ "Close" }</button>
                 { theme_button() }
             </header>
             { within(html! { <Sidebar /> }) }
             <main>
                 { children.clone() }
+                { gone.as_ref().map(widgets::failure) }
                 { quick.standing.view("Reading the index") }
                 { full.standing.view("Reading the graph") }
                 { within(html! { <views::Current /> }) }

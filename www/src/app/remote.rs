@@ -1,0 +1,230 @@
+//! Sources by URL. The route names a source without its secrets; those stay in this tab's session storage, where
+//! an entry also records that the user chose to read from that place.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use ckptscope::remote::{self, Address, served};
+use ckptscope::{Result, bail, error, text};
+use gloo::utils::window;
+use web_sys::{HtmlInputElement, Url};
+use yew::prelude::*;
+
+use super::ask::use_query;
+use super::route::{Route, Router};
+use super::{client, widgets};
+use crate::queries::remote::Watch;
+
+thread_local! {
+    /// Stands in for session storage where the browser denies that.
+    static CHOSEN: RefCell<HashMap<String, String>> = RefCell::default();
+}
+
+fn remember(source: &str, url: &str) {
+    CHOSEN.with_borrow_mut(|chosen| chosen.insert(source.into(), url.into()));
+    _ = window()
+        .session_storage()
+        .ok()
+        .flatten()
+        .map(|storage| storage.set_item(&format!("ckptscope {source}"), url));
+}
+
+fn recall(source: &str) -> Option<String> {
+    let stored = || window().session_storage().ok()??.get_item(&format!("ckptscope {source}")).ok()?;
+    CHOSEN.with_borrow(|chosen| chosen.get(source).cloned()).or_else(stored)
+}
+
+/// Reads `url` as the browser would, so that the origin that is judged is the one that is asked.
+fn resolve(url: &str) -> Result<Address> {
+    if url.starts_with("s3:") || url.starts_with("oss:") {
+        bail!("The page cannot sign requests to a store. Give the bucket's https:// URL, or use the command");
+    }
+    let page = window().location().href().unwrap_or_default();
+    Address::parse(&Url::new_with_base(url, &page).map_err(|_| error!("That is not a URL"))?.href())
+}
+
+/// What a link says for `address`. It is relative where it can be, so that it holds under another port.
+fn source_of(address: &Address) -> String {
+    let (url, here) =
+        (remote::public_url(&address.path), resolve("./").map(|here| remote::public_url(&here.path)));
+    here.ok().and_then(|here| url.strip_prefix(&here).map(|rest| format!("./{rest}"))).unwrap_or(url)
+}
+
+/// The source in the route, as far as it has been opened.
+pub struct Opened {
+    /// The labels of its checkpoints, newest first.
+    pub steps: Option<Rc<Vec<String>>>,
+    /// Changes whenever the source is opened anew.
+    pub epoch: u32,
+    /// For the start screen: the field for a URL, a question, progress or an error.
+    pub prompt: Html,
+    /// For the top bar, if a source is open.
+    pub controls: Option<Html>,
+}
+
+/// Opens the route's source, unless files have been dropped.
+#[hook]
+pub fn use_remote(router: &Router, has_files: bool) -> Opened {
+    let (attempt, failure, epochs) = (use_state(|| 0), use_state(|| None), use_mut_ref(|| 0));
+    let enter = {
+        let (router, attempt, failure) = (router.clone(), attempt.clone(), failure.clone());
+        Callback::from(move |(url, view): (String, Option<Route>)| match resolve(&url) {
+            Ok(address) => {
+                let source = source_of(&address);
+                remember(&source, &url);
+                match view
+                    .or_else(|| (router.route.get("source") == Some(&source)).then(|| router.route.clone()))
+                {
+                    Some(view) => router.replace(view.with("token", "").with("source", source)),
+                    None => router.go(Route::default().with("source", source)),
+                }
+                failure.set(None);
+                attempt.set(*attempt + 1);
+            }
+            Err(reason) => failure.set(Some(reason)),
+        })
+    };
+    let (route, token) = (&router.route, router.route.get("token"));
+    let source = route.get("source").filter(|_| !has_files && token.is_none());
+    let chosen = source.and_then(recall);
+    let address = chosen.as_deref().or(source).map(resolve);
+    let origin = |address: &Address| remote::split_origin(&address.path).0.to_owned();
+    let foreign = |address: &Address| chosen.is_none() && window().origin() != origin(address);
+    let given = address.as_ref().and_then(|address| address.as_ref().ok());
+    let (asking, open) = (given.filter(|given| foreign(given)), given.filter(|given| !foreign(given)));
+    let epoch = *use_memo((open.cloned(), *attempt), |(open, _)| {
+        client::set_address(open.clone());
+        epochs.replace_with(|epoch| *epoch + 1)
+    });
+    let offered = use_query(open.map(|_| Watch(epoch)));
+
+    // The route is put right once drawn: secrets move out of it, and it names its step before a newer one comes.
+    let secret = token.map(|token| format!("./#token={token}"));
+    let secret = secret
+        .or(source.filter(|_| chosen.is_none() && open.is_some_and(Address::has_secrets)).map(String::from));
+    let unnamed =
+        offered.reply.as_ref().filter(|_| route.get("step").is_none()).map(|offered| offered.meant.clone());
+    let stale = has_files && route.get("source").is_some();
+    {
+        let (router, enter) = (router.clone(), enter.clone());
+        use_effect_with((secret, unnamed.clone(), stale), move |fixes| match fixes {
+            (Some(url), ..) => enter.emit((url.clone(), Some(router.route.clone()))),
+            (_, Some(step), _) => router.replace(router.route.with("step", step)),
+            (.., true) => router.replace(Route::default()),
+            _ => {}
+        });
+    }
+    let question = asking.zip(source).map(|(address, source)| {
+        let link = (source.to_owned(), Some(route.clone()));
+        html! {
+            <div class="notice question" role="alert">
+                <span>
+                    { "This link reads a checkpoint from " }<strong>{ origin(address) }</strong>
+                    { ". Nothing has been fetched yet." }<br /><code>{ &address.path }</code>
+                </span>
+                <button class="primary" onclick={enter.reform(move |_| link.clone())}>{ "Fetch it" }</button>
+                <button onclick={router.to(Route::default())}>{ "Cancel" }</button>
+            </div>
+        }
+    });
+    let failure = (*failure).clone().or(address.clone().and_then(Result::err));
+    let refresh = Callback::from(move |_| attempt.set(*attempt + 1));
+    Opened {
+        steps: offered.reply.filter(|_| unnamed.is_none()).map(|offered| Rc::new(offered.steps.clone())),
+        epoch,
+        prompt: html! {
+            if !has_files {
+                <UrlForm on_enter={enter.reform(|url| (url, None))} />
+                { question }
+                { failure.as_ref().map(widgets::failure) }
+                { offered.standing.view("Looking for checkpoints") }
+            }
+        },
+        controls: open
+            .map(|address| html! { <Controls address={address.clone()} route={route.clone()} {refresh} /> }),
+    }
+}
+
+#[derive(PartialEq, Properties)]
+struct FormProps {
+    on_enter: Callback<String>,
+}
+
+#[component]
+fn UrlForm(FormProps { on_enter }: &FormProps) -> Html {
+    let field = use_node_ref();
+    let input = field.clone();
+    let onsubmit = on_enter.reform(move |event: SubmitEvent| {
+        event.prevent_default();
+        input.cast::<HtmlInputElement>().map(|input| input.value()).unwrap_or_default()
+    });
+    html! {
+        <form class="url" {onsubmit}>
+            <input ref={field} type="url" required=true autocomplete="off" spellcheck="false" aria-label="URL of a checkpoint"
+                placeholder="or paste the URL of a folder, a prefix or an index" />
+            <button>{ "Open URL" }</button>
+        </form>
+    }
+}
+
+#[derive(PartialEq, Properties)]
+struct ControlsProps {
+    address: Address,
+    route: Route,
+    refresh: Callback<MouseEvent>,
+}
+
+#[component]
+fn Controls(ControlsProps { address, route, refresh }: &ControlsProps) -> Html {
+    let copied = use_state(|| None);
+    let link = format!(
+        "{}{}{}",
+        window().origin(),
+        window().location().pathname().unwrap_or_default(),
+        route.href()
+    );
+    let label = if copied.as_ref() == Some(&link) { "Copied" } else { "Copy link" };
+    let copy = move |_| {
+        // Browsers keep the clipboard from pages on plain HTTP.
+        if window().is_secure_context() {
+            _ = window().navigator().clipboard().write_text(&link);
+            copied.set(Some(link.clone()));
+        } else {
+            _ = window().prompt_with_message_and_default("Copy this link", &link);
+        }
+    };
+    let hint = address.has_secrets().then_some("The link leaves out your token or signature");
+    let place = served::split(&address.path).map_or(&*address.path, |(root, _)| remote::split_origin(root).0);
+    html! {
+        <>
+            <button onclick={refresh} title={format!("Look at {place} again")}>{ "Refresh" }</button>
+            <button onclick={copy} title={hint} aria-live="polite">{ label }</button>
+        </>
+    }
+}
+
+/// A scan that waits for the user's word.
+#[derive(Clone)]
+pub struct Cost {
+    pub id: u32,
+    pub bytes: u64,
+    pub command: Option<String>,
+}
+
+impl Cost {
+    pub fn view(&self, doing: &str, proceed: &Callback<MouseEvent>, cancel: &Callback<MouseEvent>) -> Html {
+        html! {
+            <div class="notice question warning" role="alert">
+                <span>
+                    { doing }{ " will fetch about " }<strong>{ text::bytes(self.bytes) }</strong>{ " from the server." }
+                    if let Some(command) = &self.command {
+                        { " To leave the bytes on the host, run this in the folder there:" }<br /><code>{ command }</code>
+                    }
+                </span>
+                <button class="primary" onclick={proceed}>{ format!("Fetch {}", text::bytes(self.bytes)) }</button>
+                <button onclick={cancel}>{ "Cancel" }</button>
+            </div>
+        }
+    }
+}
