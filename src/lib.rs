@@ -35,6 +35,7 @@ pub mod discover;
 mod error;
 pub mod ids;
 pub mod job;
+pub mod kernel;
 pub mod limits;
 pub mod model;
 pub mod problem;

@@ -24,6 +24,8 @@ pub const IDS: u64 = 1_000_000;
 pub const REREAD_BYTES: u64 = 100_000_000_000;
 /// Bytes in an export that the page has to hold, because the browser cannot stream it to disk.
 pub const HELD_EXPORT_BYTES: u64 = 1_000_000_000;
+/// Rows in a ranking, or neighbours of an id.
+pub const RANKED: u64 = 100_000;
 /// Files in an opened folder.
 pub const FILES: u64 = 1_000_000;
 

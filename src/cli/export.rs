@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::destination::Destination;
+use super::rows::QueryArgs;
 use super::session::OpenArgs;
 use super::{Outcome, Output, Session};
 use crate::checkpoint::Item;
@@ -41,12 +42,12 @@ pub(super) struct Args {
     /// Make FILE a folder with a file for each partition
     #[arg(long)]
     per_partition: bool,
-    /// Export the ids that an admission filter has counted but not admitted
-    #[arg(long)]
-    filtered: bool,
+
     /// Leave out the rows that damage touches, rather than fail
     #[arg(long)]
     salvage: bool,
+    #[command(flatten)]
+    query: QueryArgs,
     #[command(flatten)]
     open: OpenArgs,
 }
@@ -85,21 +86,27 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     let format = args.file.format(&args.output)?;
     let (folder, candidate) = session.find(&args.path, out).await?;
     let checkpoint = session.open_candidate(&folder, &candidate, &args.open).await?;
-    let mut table = checkpoint.table(&args.name)?;
+    let (table, selection) = match args.query.is_narrowing() {
+        false => (args.query.table(session, &checkpoint, &args.name).await?, Selection::All),
+        true => {
+            let (table, matches) = args.query.select(session, &checkpoint, &args.name).await?;
+            if let Some(doubt) = matches.doubts.first().filter(|_| !args.salvage) {
+                bail!("the rows cannot be chosen: {doubt}. Give --salvage to export those that are sound");
+            }
+            (table, matches.selection)
+        }
+    };
     checkpoint.notes.iter().chain(&table.notes).for_each(|note| out.note(note));
-    if args.filtered {
-        table = table.filtered.clone().ok_or_else(|| error!("{} has no filtered ids", table.name))?;
-    }
+    let score = args.query.query().ranking.and_then(|ranking| ranking.by.score_name().map(String::from));
     let tensor_shape = if let Item::Tensor(tensor, _) = checkpoint.item(&args.name)? {
         Some(tensor.shape.clone())
     } else {
         None
     };
     let Args { columns, partition, part, per_partition, salvage, .. } = args;
-    let request =
-        Request { format, columns, partition, part, per_partition, salvage, tensor_shape, score: None };
+    let request = Request { format, columns, partition, part, per_partition, salvage, tensor_shape, score };
     let destination = Destination::open(&args.output, &request, args.file.force, &[&folder])?;
-    let Some(written) = write(session, table, Selection::All, request, destination, out).await? else {
+    let Some(written) = write(session, table, selection, request, destination, out).await? else {
         return Ok(Outcome::Fine);
     };
     if out.json && args.output != "-" {

@@ -1,5 +1,6 @@
 //! The command: arguments and printing. Each subcommand has a file, and calls the same jobs as the page.
 
+mod check;
 mod destination;
 mod diff;
 mod export;
@@ -9,13 +10,16 @@ mod history;
 mod ls;
 mod network;
 mod output;
+mod rows;
 mod s3;
 mod scratch;
 mod serve;
 mod session;
 mod show;
+mod stats;
 mod synth;
 mod tree;
+mod what_if;
 
 use std::process::ExitCode;
 
@@ -30,6 +34,7 @@ Examples:
   ckptscope ls runs/ctr                      tables and tensors of the newest checkpoint
   ckptscope ls runs/ctr user_id              one table's partitions
   ckptscope get runs/ctr user_id 42 -7       what is stored for these ids
+  ckptscope check runs/ctr                   is it sound, and if not, why
   ckptscope ls s3://models/ctr               the same from a store, or by http(s) URL
   ckptscope serve runs                       browse this host's checkpoints in the viewer
   ckptscope diff runs/ctr/model.ckpt-1000 runs/ctr
@@ -54,6 +59,11 @@ struct Cli {
 enum Command {
     Ls(ls::Args),
     Get(get::Args),
+    Check(check::Args),
+    Stats(stats::Args),
+    Rows(rows::Args),
+    Similar(rows::SimilarArgs),
+    WhatIf(what_if::Args),
     Show(show::Args),
     Tree(tree::Args),
     Files(files::Args),
@@ -90,6 +100,11 @@ async fn run(command: Command, session: &Session, out: &mut Output) -> Result<Ou
     match command {
         Command::Ls(args) => ls::run(args, session, out).await,
         Command::Get(args) => get::run(args, session, out).await,
+        Command::Check(args) => check::run(args, session, out).await,
+        Command::Stats(args) => stats::run(args, session, out).await,
+        Command::Rows(args) => rows::run(args, session, out).await,
+        Command::Similar(args) => rows::similar(args, session, out).await,
+        Command::WhatIf(args) => what_if::run(args, session, out).await,
         Command::Show(args) => show::run(args, session, out).await,
         Command::Tree(args) => tree::run(args, session, out).await,
         Command::Files(args) => files::run(args, session, out).await,

@@ -16,7 +16,7 @@ use crate::table::{Basis, Markers, Run, Span, Store, Table};
 use crate::{Result, bail};
 
 /// The bytes of ids that one task keeps.
-const SHARE_BYTES: u64 = 64 << 20;
+pub(crate) const SHARE_BYTES: u64 = 64 << 20;
 /// How many repeated ids a task lists.
 const MOST_LISTED: usize = 1000;
 

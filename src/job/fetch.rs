@@ -187,6 +187,13 @@ pub async fn rows_of(
     keys.into_iter().zip(positions).map(row).collect()
 }
 
+/// The ids at `positions` of `store`, where they can be read and are not known to be damaged.
+pub async fn ids(context: &Context, store: &Store, positions: &[u64]) -> Vec<Option<Id>> {
+    let positions: Vec<Option<u64>> = positions.iter().copied().map(Some).collect();
+    let keys = cells_at(context, store, &positions, 1, |run| Some(&run.keys)).await;
+    keys.iter().map(|key| Some(Keys::from(key.sound()?).get(0))).collect()
+}
+
 /// The positions in another store of the table's rows at `positions`, whose ids are `keys`.
 async fn joined(
     context: &Context,

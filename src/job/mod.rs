@@ -7,6 +7,7 @@
 pub mod batch;
 pub mod buckets;
 mod census;
+pub mod check;
 pub mod diff;
 pub mod export;
 pub mod fetch;
@@ -18,12 +19,15 @@ pub mod lookup;
 pub mod open;
 mod plan;
 pub mod prepare;
+pub mod query;
 mod rounds;
 mod runner;
 mod selection;
+pub mod stats;
 #[cfg(not(target_arch = "wasm32"))]
 mod threads;
 pub mod verify;
+pub mod what_if;
 pub mod window;
 
 pub use rounds::{AnyOutput, AnyRound};

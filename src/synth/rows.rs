@@ -125,10 +125,7 @@ impl TableSpec {
     /// The partition that holds a row.
     pub(super) fn partition(&self, row: u64) -> u64 {
         let parts = self.parts();
-        let share = |number: u64, total: u64| {
-            let (short, extra) = (total / parts, total % parts);
-            if number < extra * (short + 1) { number / (short + 1) } else { (number - extra) / short }
-        };
+        let share = |number: u64, total: u64| Rule::usual_part(total, parts, number);
         let hash = if self.string_keys { ShardHash::Fingerprint } else { ShardHash::Masked };
         let home = match self.family {
             Family::Dense => share(row, self.rows),

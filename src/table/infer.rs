@@ -84,13 +84,7 @@ fn implied_moduli(ranges: &[&Range<u64>], end: u64) -> Vec<u64> {
         return Vec::new();
     }
     let made = |modulus: u64, parts: u64, range: &Range<u64>| {
-        let (short, extra) = (modulus / parts, modulus % parts);
-        let number = if range.start < extra * (short + 1) {
-            range.start / (short + 1)
-        } else {
-            (range.start - extra) / short.max(1)
-        };
-        Rule::usual_range(modulus, parts, number) == *range
+        Rule::usual_range(modulus, parts, Rule::usual_part(modulus, parts, range.start)) == *range
     };
     let fewest = (end / (len + 1)).max(ranges.len() as u64);
     let pairs = (fewest..=end / len + TRAILING_EMPTY)

@@ -3,6 +3,7 @@
 
 pub mod family;
 mod infer;
+mod restore;
 mod routing;
 mod store;
 mod summary;
@@ -10,6 +11,7 @@ mod summary;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use restore::{Destination, Restore};
 pub use routing::{Basis, Router, Routing, Rule, Search, ShardHash};
 use serde::{Deserialize, Serialize};
 pub use store::{Markers, Run, Span, Store};
@@ -34,6 +36,8 @@ pub struct Table {
     pub partitions: Vec<Partition>,
     /// Which partition should hold an id.
     pub routing: Routing,
+    /// How it is restored onto other servers.
+    pub restore: Restore,
     /// Its data. The first store's ids are the table's rows; the others have ids of their own and are joined to
     /// it by id.
     pub stores: Vec<Store>,
@@ -151,6 +155,7 @@ impl Table {
             partitions,
             routing,
             stores,
+            restore: Restore::Whole,
             filtered: None,
             gaps: Vec::new(),
             drops_negative_ids: false,
@@ -215,6 +220,12 @@ impl Table {
     pub fn stored_bytes(&self) -> u64 {
         let own = self.stores.iter().flat_map(|store| &store.runs).map(Run::stored_bytes);
         own.chain(self.filtered.iter().map(|filtered| filtered.stored_bytes())).fold(0, u64::saturating_add)
+    }
+
+    /// The bytes that one column takes in files.
+    pub fn column_bytes(&self, at: ColumnAt) -> u64 {
+        let cells = self.stores[at.store].runs.iter().flat_map(|run| &run.cells[at.column]);
+        cells.map(|cells| cells.stored_bytes()).fold(0, u64::saturating_add)
     }
 
     /// An error if any of the ids or `columns` is missing or known to be damaged. Jobs whose answer needs every

@@ -6,6 +6,7 @@ mod corpus;
 mod diff;
 mod diff_model;
 mod export;
+mod health;
 mod model;
 mod remote;
 mod serve;

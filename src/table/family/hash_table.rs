@@ -132,6 +132,7 @@ fn build(
     let store =
         Store::new(columns.iter().map(|column| describe(name, column)).collect(), runs, Markers::None);
     let mut table = Table::new(name, "DeepRec hash table", DType::Int64, partitions, routing, vec![store]);
+    table.restore = crate::table::Restore::Overlapping;
     if let Some(stated) = stated {
         table.settings.push(("modulus".into(), stated.modulus.to_string()));
         if !stated.siblings.is_empty() {

@@ -17,12 +17,14 @@ use crate::wire::{self, Order, Report};
 /// A query as it is sent, and how often the user has retried it.
 type Key = Option<(Rc<ByteBuf>, u32)>;
 
+/// A reply, and whether it is to the current query.
+type Last = (Rc<dyn Any>, bool);
+
 #[derive(Clone, Default)]
 struct State {
     /// The query that the rest is about.
     key: Key,
-    /// The last reply, and whether it is to this query.
-    reply: Option<(Rc<dyn Any>, bool)>,
+    reply: Option<Last>,
     attachment: JsValue,
     ended: Option<Result<()>>,
     progress: Option<(u64, u64)>,
@@ -70,7 +72,7 @@ fn use_encoded(
     name: &'static str,
     query: Option<ByteBuf>,
     decode: fn(&[u8]) -> Result<Rc<dyn Any>>,
-) -> (Option<(Rc<dyn Any>, bool)>, Standing) {
+) -> (Option<Last>, Standing) {
     let (state, request) = (use_mut_ref(State::default), use_mut_ref(|| None));
     let (attempt, redraw) = (use_state(|| 0), use_force_update());
     let key: Key = query.map(|query| (Rc::new(query), *attempt));

@@ -2,6 +2,7 @@
 //! engine. List each new one at the end of this file.
 
 pub mod checkpoint;
+pub mod health;
 pub mod remote;
 pub mod rows;
 pub mod table;
@@ -76,6 +77,10 @@ queries! {
     checkpoint::Open,
     checkpoint::Entries,
     checkpoint::Identify,
+    health::Check,
+    health::Statistics,
+    health::Restore,
+    health::Evict,
     remote::Watch,
     table::Describe,
     table::Buckets,

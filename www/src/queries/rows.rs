@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use ckptscope::Result;
 use ckptscope::array::Id;
 use ckptscope::ids::{Parsed, Spelling};
 use ckptscope::job::Selection;
 use ckptscope::job::fetch::{self, Row};
 use ckptscope::job::lookup::{self, Sought, Status};
+use ckptscope::job::query::{self, By, Matches};
 use ckptscope::table::Table;
+use ckptscope::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 
 use super::{Query, TableAt};
@@ -20,6 +21,8 @@ use crate::worker::Job;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum List {
     All,
+    /// The rows that a query finds.
+    Query(query::Query),
     /// The ids in some pasted text, whether they have rows or not.
     Ids {
         text: Rc<str>,
@@ -38,6 +41,12 @@ impl List {
         let (path, name) = (&*table.at.path(), &*table.name);
         match self {
             Self::All => super::remote::command(&["ls", path, name]),
+            Self::Query(query) => {
+                let (verb, flags) = query_flags(query);
+                super::remote::command(
+                    &[vec![verb, path, name], flags.iter().map(String::as_str).collect()].concat(),
+                )
+            }
             Self::Ids { text, features } => {
                 let one = text.len() < 200 && text.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
                 let ids: &[&str] = if one { &["--", text] } else { &["--ids-file", "FILE"] };
@@ -56,6 +65,7 @@ impl List {
         let list = async {
             Ok(match self {
                 Self::All => Listed::Rows(Selection::All),
+                Self::Query(query) => Listed::Rows(matches(job, at, query).await?.selection.clone()),
                 Self::Ids { text, features } => {
                     let mut parsed = Parsed::default();
                     parsed.add_pasted(text, Spelling::of(table.key, *features))?;
@@ -68,12 +78,37 @@ impl List {
     }
 }
 
+async fn matches(job: &Job, at: &TableAt, query: &query::Query) -> Result<Rc<Matches>> {
+    let run = async {
+        query::run(&job.context, &job.counted_table(at).await?, query, job.checkpoint(&at.at).await?.step)
+            .await
+    };
+    job.session.results.get(&(at, query), run).await
+}
+
+/// The subcommand that runs `query`, and what follows the table's name.
+pub fn query_flags(query::Query { filter, ranking }: &query::Query) -> (&'static str, Vec<String>) {
+    let (verb, mut flags) = match ranking.as_ref().map(|ranking| &ranking.by) {
+        Some(By::Nearest(id, metric)) => {
+            ("similar", vec![id.to_string(), format!("--metric={}", metric.name())])
+        }
+        Some(By::Largest(measure)) => ("rows", vec![format!("--by={measure}")]),
+        Some(By::Smallest(measure)) => ("rows", vec![format!("--by={measure}"), "--ascending".into()]),
+        None => ("rows", Vec::new()),
+    };
+    flags.extend(ranking.iter().map(|ranking| format!("--top={}", ranking.count)));
+    flags.extend((!filter.is_empty()).then(|| format!("--where={filter}")));
+    (verb, flags)
+}
+
 /// Works a list out, and counts it.
 #[derive(Serialize, Deserialize)]
 pub struct Count(pub TableAt, pub List);
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 pub struct Counted {
+    /// What was damaged or missing when the list was made.
+    pub doubts: Vec<Error>,
     pub rows: u64,
     /// For pasted ids, how many have each status.
     pub statuses: Vec<(Status, u64)>,
@@ -91,7 +126,18 @@ impl Query for Count {
         let (table, listed) = self.1.resolve(job, &self.0).await?;
         Ok(match &*listed {
             Listed::Rows(selection) => {
-                Counted { rows: selection.count(table.primary()), statuses: Vec::new(), notes: Vec::new() }
+                let mut counted = Counted { rows: selection.count(table.primary()), ..Counted::default() };
+                if let List::Query(query) = &self.1 {
+                    let Matches { matching, doubts, .. } = &*matches(job, &self.0, query).await?;
+                    let (matching, all) =
+                        (text::counted(*matching, "row"), text::count(Selection::All.count(table.primary())));
+                    counted.doubts = doubts.clone();
+                    counted.notes.push(match query.ranking {
+                        Some(_) => format!("The top {} of {matching}", text::count(counted.rows)),
+                        None => format!("{matching} matching, of {all}"),
+                    });
+                }
+                counted
             }
             Listed::Ids(sought, parsed) => {
                 // Only reading a row shows whether it is damaged. A short list is read now, so the tally is final.
@@ -112,6 +158,7 @@ impl Query for Count {
                     rows: sought.len() as u64,
                     statuses: tallies.into_iter().filter(|(_, count)| *count > 0).collect(),
                     notes: parsed.notes.clone(),
+                    doubts: Vec::new(),
                 }
             }
         })

@@ -130,7 +130,7 @@ async fn build(
     });
     notes.dedup();
     table.settings = stated(primary).map(|node| settings(node, &members)).unwrap_or_default();
-    Table { gaps, notes, drops_negative_ids: true, ..table }
+    Table { gaps, notes, restore: crate::table::Restore::Dealt(BUCKETS), drops_negative_ids: true, ..table }
 }
 
 fn missing_parts(name: &str, count: usize, primary: &Parts<'_>, found: &mut Found) -> Vec<Gap> {

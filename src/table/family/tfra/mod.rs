@@ -12,7 +12,8 @@ use super::{Evidence, Found, Kind};
 use crate::array::DType;
 use crate::problem::Problem;
 use crate::table::{
-    Column, Gap, Markers, Partition, Role, Routing, Rule, Run, Search, ShardHash, Store, Table, VALUES,
+    Column, Gap, Markers, Partition, Restore, Role, Routing, Rule, Run, Search, ShardHash, Store, Table,
+    VALUES,
 };
 use crate::{error, text};
 pub(crate) use variable::side_file_variables;
@@ -113,5 +114,10 @@ fn build(evidence: &Evidence<'_>, members: &[(&Variable<'_>, String, Role)], fou
     let partitions = (0..primary.partitions())
         .map(|number| Partition { label: Some(primary.label(number)), ..Partition::default() });
     let table = Table::new(name, "TFRA dynamic embedding", types.key, partitions.collect(), routing, stores);
-    Table { notes, gaps, types_guessed: types.guessed, ..table }
+    let restore = match (primary.tensors(), primary.object) {
+        (None, _) => Restore::Rehashed(hashes[0]),
+        (Some(_), Some(_)) => Restore::ShardToShard(hashes[0]),
+        (Some(_), None) => Restore::SameShards(hashes[0]),
+    };
+    Table { restore, notes, gaps, types_guessed: types.guessed, ..table }
 }

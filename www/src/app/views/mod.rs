@@ -1,11 +1,15 @@
 //! One file for each view, and the lists of pages and tabs that lead to them.
 
+mod check;
 mod lookup;
 mod overview;
 mod partitions;
+mod query;
 mod rows;
 pub mod start;
+mod statistics;
 mod table;
+mod what_if;
 
 use ckptscope::source::split_path;
 use yew::prelude::*;
@@ -16,7 +20,7 @@ use super::{Env, use_env};
 use crate::queries::checkpoint::Identify;
 
 /// The pages about a whole checkpoint: the route's tab, and the title.
-pub const PAGES: &[(&str, &str)] = &[("", "Overview")];
+pub const PAGES: &[(&str, &str)] = &[("", "Overview"), ("check", "Check")];
 
 /// The view that the route names.
 #[component]
@@ -29,6 +33,7 @@ pub fn Current() -> Html {
             html! { <table::TableView key={entry.name.clone()} entry={(*entry).clone()} /> }
         }
         (Some(_), None) => entry.standing.view("Opening"),
+        (None, _) if env.route().get("tab") == Some("check") => html! { <check::CheckView /> },
         (None, _) => html! { <overview::OverviewView /> },
     }
 }
@@ -52,9 +57,13 @@ pub fn step_name<'a>(steps: &[String], label: &'a str) -> &'a str {
 /// Where else one row leads.
 pub(super) fn row_links(env: &Env, table: &str, id: &str) -> Html {
     let lookup = env.route().item(table).with("tab", "lookup").with("features", "").with("ids", id);
+    let neighbours = env.route().item(table).with("tab", "query").with("near", id);
     html! {
-        if env.route().get("tab") != Some("lookup") {
-            { env.router.link(lookup, "", false, html! { "Look up" }) }
-        }
+        <>
+            if env.route().get("tab") != Some("lookup") {
+                { env.router.link(lookup, "", false, html! { "Look up" }) }
+            }
+            { env.router.link(neighbours, "", false, html! { "Neighbours" }) }
+        </>
     }
 }

@@ -25,7 +25,10 @@ pub(super) fn OverviewView() -> Html {
     let wanted: Vec<&str> = overview.missing_files.iter().map(|path| split_path(path).1).collect();
     html! {
         <div class="page scrolls">
-            <h1>{ widgets::name(&env.at.label) }</h1>
+            <div class="toolbar">
+                <h1 class="grow">{ widgets::name(&env.at.label) }</h1>
+                <button class="primary" onclick={env.router.to(env.route().tab("check").with("run", "all"))}>{ "Check this checkpoint" }</button>
+            </div>
             { widgets::facts(facts.into_iter().filter_map(|(name, value)| Some((name, value?)))) }
             { widgets::notes(&overview.notes) }
             if !wanted.is_empty() {

@@ -23,14 +23,14 @@ pub(super) fn RowsTab(props: &TabProps) -> Html {
     let shown = TabProps { table, summary };
     let partition =
         route.parsed::<usize>("partition").and_then(|number| shown.summary.partitions.get(number)?.first_row);
-    let typed = route.get("row").map(|row| row.replace([',', '_', ' '], "").parse::<u64>());
+    let typed = route.get("row").map(widgets::number);
     let (router, base) = (env.router.clone(), route.with("partition", "").with("row", ""));
     let choose = Callback::from(move |on: bool| router.go(base.with("filtered", if on { "1" } else { "" })));
     html! {
         <>
             <div class="toolbar">
                 { widgets::field("Go to row", route.get("row").unwrap_or_default(), "number", env.router.setting("row")) }
-                if typed.as_ref().is_some_and(Result::is_err) {
+                if typed == Some(None) {
                     <span class="state damaged" role="alert">{ "Expected a row number from 0 up." }</span>
                 }
                 if held_back > 0 {
@@ -40,7 +40,7 @@ pub(super) fn RowsTab(props: &TabProps) -> Html {
             </div>
             { match shown.summary.rows {
                 Some(0) => html! { <p class="empty">{ "There are no rows." }</p> },
-                Some(rows) => html! { <RowList columns={shown.columns()} table={shown.table} list={List::All} {rows} top={typed.and_then(Result::ok).or(partition)} /> },
+                Some(rows) => html! { <RowList columns={shown.columns()} table={shown.table} list={List::All} {rows} top={typed.flatten().or(partition)} /> },
                 None => Html::default(),
             } }
         </>

@@ -16,8 +16,16 @@ use crate::queries::checkpoint::Entry;
 use crate::queries::table::Describe;
 
 /// The route's tab, and the title. The first is the default.
-const TABLE_TABS: &[(&str, &str)] = &[("partitions", "Partitions"), ("rows", "Rows"), ("lookup", "Lookup")];
-const TENSOR_TABS: &[(&str, &str)] = &[("rows", "Rows"), ("lookup", "Lookup")];
+const TABLE_TABS: &[(&str, &str)] = &[
+    ("partitions", "Partitions"),
+    ("rows", "Rows"),
+    ("lookup", "Lookup"),
+    ("statistics", "Statistics"),
+    ("query", "Query"),
+    ("what-if", "What if"),
+];
+const TENSOR_TABS: &[(&str, &str)] =
+    &[("rows", "Rows"), ("lookup", "Lookup"), ("statistics", "Statistics"), ("query", "Query")];
 
 /// What each tab is given.
 #[derive(Clone, Properties)]
@@ -56,6 +64,9 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
         match tab {
             "partitions" => html! { <partitions::PartitionsTab ..props /> },
             "lookup" => html! { <lookup::LookupTab ..props /> },
+            "statistics" => html! { <super::statistics::StatisticsTab ..props /> },
+            "query" => html! { <super::query::QueryTab ..props /> },
+            "what-if" => html! { <super::what_if::WhatIfTab ..props /> },
             _ => html! { <rows::RowsTab ..props /> },
         }
     });

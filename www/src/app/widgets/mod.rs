@@ -8,6 +8,7 @@ mod row_detail;
 pub mod row_list;
 pub mod treemap;
 
+use ckptscope::array::Id;
 use ckptscope::problem::Problem;
 use ckptscope::{Error, text};
 use gloo::timers::callback::Timeout;
@@ -38,6 +39,23 @@ pub fn name(name: &str) -> Html {
 /// The content, if there is any.
 pub fn maybe(content: Option<impl Into<Html>>) -> Html {
     content.map(Into::into).unwrap_or_default()
+}
+
+/// Ids as the box for them takes them, whether they are integers or any strings.
+pub fn id_lines(ids: &[Id]) -> String {
+    let line = |id: &Id| {
+        if matches!(id, Id::Text(_)) {
+            format!("\"{}\"\n", id.to_string().replace('"', "\"\""))
+        } else {
+            format!("{id}\n")
+        }
+    };
+    ids.iter().map(line).collect()
+}
+
+/// A whole number as people type it, with or without separators between thousands.
+pub fn number(typed: &str) -> Option<u64> {
+    typed.replace([',', '_', ' '], "").parse().ok()
 }
 
 pub fn brand() -> Html {
@@ -108,7 +126,7 @@ pub fn facts(facts: impl IntoIterator<Item = (impl Into<String>, String)>) -> Ht
 }
 
 /// A short table. A heading that starts with `>` is over figures, which align right.
-#[allow(dead_code)]
+
 pub fn table(label: &str, headings: &[&str], rows: impl IntoIterator<Item = Vec<Html>>) -> Html {
     let class = |column: usize| headings[column].starts_with('>').then_some("figure");
     let row = |cells: Vec<Html>| html! { <tr>{ for cells.into_iter().enumerate().map(|(column, cell)| html! { <td class={class(column)}>{ cell }</td> }) }</tr> };
@@ -140,10 +158,7 @@ pub fn problems(router: &Router, problems: &[Problem]) -> Html {
                     (route.with("tab", "rows").with("partition", partition), "Show the rows")
                 }
                 (ids, _) => (
-                    route
-                        .with("tab", "lookup")
-                        .with("features", "")
-                        .with("ids", text::join(ids).replace(", ", "\n")),
+                    route.with("tab", "lookup").with("features", "").with("ids", id_lines(ids)),
                     "Show the rows",
                 ),
             };

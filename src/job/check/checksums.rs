@@ -1,0 +1,146 @@
+//! Verifies whatever has not been read yet, and reports each segment that fails.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::Report;
+use crate::checkpoint::Checkpoint;
+use crate::job::{Context, verify};
+use crate::problem::Problem;
+use crate::stored::{Cells, Integrity, Layout};
+use crate::text;
+
+/// Past this many, failed segments are only counted.
+const MOST_LISTED: usize = 1000;
+
+/// Stored cells, with the table or tensor, column and partition that they are.
+struct Piece<'a> {
+    cells: &'a Cells,
+    name: &'a str,
+    column: Option<&'a str>,
+    partition: Option<usize>,
+}
+
+fn pieces(checkpoint: &Checkpoint) -> Vec<Piece<'_>> {
+    let mut pieces = Vec::new();
+    for table in checkpoint.tables.iter().flat_map(|table| std::iter::once(table).chain(&table.filtered)) {
+        for (store, run) in
+            table.stores.iter().flat_map(|store| store.runs.iter().map(move |run| (store, run)))
+        {
+            let columns = store
+                .columns
+                .iter()
+                .zip(&run.cells)
+                .filter_map(|(column, cells)| Some((Some(&*column.name), cells.as_ref()?)));
+            for (column, cells) in std::iter::once((None, &run.keys)).chain(columns) {
+                pieces.extend(cells.leaves(0..cells.len).into_iter().map(|cells| Piece {
+                    cells,
+                    name: &table.name,
+                    column,
+                    partition: Some(run.partition),
+                }));
+            }
+        }
+    }
+    for tensor in &checkpoint.bundle.tensors {
+        let leaves = tensor.slices.iter().flat_map(|slice| slice.tile.cells.leaves(0..slice.tile.cells.len));
+        pieces.extend(leaves.map(|cells| Piece { cells, name: &tensor.name, column: None, partition: None }));
+    }
+    pieces
+}
+
+pub(super) async fn examine(context: &Context, checkpoint: &Checkpoint) -> Report {
+    let (pieces, mut report) = (pieces(checkpoint), Report::default());
+    let failed_reads = verify::all(context, pieces.iter().map(|piece| piece.cells)).await;
+    let (mut seen, mut said, mut unsummed) = (HashSet::new(), HashSet::new(), HashSet::new());
+    // For each file, how many of its segments fail, and how many it has.
+    let mut files: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
+    for Piece { cells, name, column, partition } in pieces {
+        if let Layout::Unreadable(reason) = &cells.layout {
+            let known = checkpoint
+                .problems
+                .iter()
+                .any(|problem| problem.name.as_deref() == Some(name) || problem.message.contains(&reason.0));
+            report.problems.extend(
+                (!known && said.insert(reason.0.clone())).then(|| super::unreadable(reason).about(name)),
+            );
+        }
+        // A missing or short file was reported on opening.
+        let Some(segment) = cells.segment().filter(|segment| segment.len > 0 && segment.fault().is_none())
+        else {
+            continue;
+        };
+        if !seen.insert((&*segment.data.file.path, segment.offset, segment.len)) {
+            continue;
+        }
+        let file = files.entry(&segment.data.file.path).or_default();
+        file.1 += 1;
+        match context.reader.ledger.of_segment(segment) {
+            Integrity::Verified => {
+                (report.verified_segments, report.verified_bytes) =
+                    (report.verified_segments + 1, report.verified_bytes + segment.len)
+            }
+            Integrity::NoChecksum => _ = unsummed.insert(name),
+            Integrity::Unchecked => {}
+            Integrity::Damaged(reason) => {
+                file.0 += 1;
+                let place =
+                    partition.map(|partition| format!("partition {partition} of ")).unwrap_or_default();
+                let advice = "TensorFlow refuses to restore it. DeepRec skips the checksums of its tables, and would load the damage silently.";
+                let problem = Problem::error("checksum-mismatch", format!("{place}{reason}"), advice)
+                    .about(name)
+                    .in_file(&segment.data.file.path);
+                let rows = checkpoint.table(name).ok().zip(partition).map(|(table, partition)| {
+                    table.primary().runs[table.primary().runs_of(partition)]
+                        .iter()
+                        .map(|run| run.rows())
+                        .sum()
+                });
+                report.problems.extend((said.len() < MOST_LISTED).then(|| Problem {
+                    column: column.map(String::from),
+                    partition,
+                    count: rows,
+                    ..problem
+                }));
+                said.insert(reason.0);
+            }
+        }
+    }
+    let failed: u64 = files.values().map(|(failed, _)| failed).sum();
+    if said.len() > MOST_LISTED {
+        let message = format!(
+            "{} segments fail their checksums in all; only the first are listed",
+            text::count(failed)
+        );
+        report.problems.push(Problem {
+            count: Some(failed),
+            ..Problem::error("checksum-mismatch", message, "Copy the checkpoint again.")
+        });
+    }
+    // Stray damage hits a segment or two. Most of a file failing at once is another file.
+    for (path, (failed, all)) in
+        files.into_iter().filter(|(_, (failed, all))| *failed >= 2 && failed * 2 > *all)
+    {
+        let message = format!(
+            "{failed} of the {all} segments in {path} fail their checksums, so it and the index seem to come from different saves"
+        );
+        let advice = "A restore fails, or loads rows under the wrong ids. Copy the index and all data files again, from one finished save.";
+        report.problems.insert(0, Problem::error("mixed-saves", message, advice).in_file(path));
+    }
+    report.problems.extend(
+        failed_reads
+            .iter()
+            .filter(|reason| said.insert(reason.0.clone()))
+            .take(MOST_LISTED)
+            .map(super::unreadable),
+    );
+    if !unsummed.is_empty() {
+        let message =
+            format!("the side files of {} have no checksums", text::counted(unsummed.len() as u64, "table"));
+        report.problems.push(Problem::info(
+            "no-checksums",
+            message,
+            "Only their sizes, ids and values can be checked.",
+        ));
+    }
+    report
+}

@@ -1,0 +1,292 @@
+//! Findings about ids: misplaced, repeated, or different in a slot. Ids that fail their checksum are left out.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::{unreadable, with_rows};
+use crate::array::{KeySet, Keys};
+use crate::job::census::{self, Share};
+use crate::job::stats::Examples;
+use crate::job::{Context, Round, fetch, plan, prepare, verify};
+use crate::problem::Problem;
+use crate::table::{Basis, Rule, Search, Span, Store, Table};
+use crate::{Result, text};
+
+/// An inferred rule that more than one id in this many breaks is not the table's rule.
+const TOO_MANY_MISPLACED: u64 = 5;
+
+pub(super) async fn examine(context: &Context, table: &Arc<Table>) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if let Err(reason) = find(context, table, &mut problems).await {
+        // Damage is reported with the checksums.
+        let sound = table
+            .stores
+            .iter()
+            .flat_map(|store| &store.runs)
+            .all(|run| context.reader.ledger.of(&run.keys).sound().is_ok());
+        problems.extend(sound.then(|| unreadable(&reason).about(&table.name)));
+    }
+    problems
+}
+
+async fn find(context: &Context, table: &Arc<Table>, problems: &mut Vec<Problem>) -> Result<()> {
+    let (rule, misplaced) = settle_rule(context, table).await?;
+    let name = &table.name;
+    if let Some(rule) = rule.filter(|_| misplaced.count > 0) {
+        let inferred = if table.routing.basis == Basis::Stated { "" } else { ", inferred" };
+        let message = format!(
+            "{name} has {} outside the partition that should hold it ({rule}{inferred})",
+            text::counted(misplaced.count, "id")
+        );
+        let advice = "Training never finds such a row, and a restore may drop it. Check how ids were routed, or export the rows and load them again.";
+        problems.push(
+            with_rows(
+                context,
+                Problem::error("misplaced-id", message, advice),
+                table,
+                table.primary(),
+                &misplaced,
+            )
+            .await,
+        );
+    } else if rule.is_none() && table.partitions.len() > 1 && table.primary().stored_rows() > 0 {
+        let advice =
+            "Not a fault: the table may be routed by code of its own. Lookups here search every partition.";
+        problems.push(
+            Problem::info(
+                "unknown-routing",
+                format!("no known rule fits the ids of {name}, so misplaced ones cannot be told"),
+                advice,
+            )
+            .about(name),
+        );
+    }
+    // Where every id is at home, equal ids are in one partition.
+    let homely =
+        rule.is_some() && misplaced.count == 0 && table.summary(&context.reader.ledger).overlaps.is_empty();
+    for (number, store) in table.stores.iter().enumerate() {
+        if number > 0 && store.has_checksums_of(table.primary()) {
+            continue;
+        }
+        let by_partition =
+            homely && (number == 0 || misplaced_in(context, table, number, rule).await?.count == 0);
+        let column = store.columns.first().filter(|_| number > 0).map(|column| column.name.clone());
+        let place = column.as_ref().map_or(name.clone(), |column| format!("{column} of {name}"));
+        let repeats = census::repeats(context, table, number, by_partition).await?;
+        if repeats.surplus > 0 {
+            let message = format!(
+                "{place} has {} with an id that is already stored",
+                text::counted(repeats.surplus, "row")
+            );
+            let problem = Problem::error(
+                "duplicate-id",
+                message,
+                "A restore keeps one copy and silently drops the others. Look the ids up to compare their copies.",
+            );
+            let ids = repeats.ids.iter().take(Examples::MOST).collect();
+            problems.push(Problem {
+                ids,
+                count: Some(repeats.surplus),
+                column: column.clone(),
+                ..problem.about(name)
+            });
+        }
+        if number == 0
+            || table
+                .sound(&context.reader.ledger, &[crate::table::ColumnAt { store: number, column: 0 }])
+                .is_err()
+        {
+            continue;
+        }
+        let (lacking, extra) = compare(context, table, number, by_partition).await?;
+        let advice = "A save during training can do this. After a restore, an id without its slot starts that optimizer state afresh.";
+        let sides = [
+            (lacking, table.primary(), "slot-lacks-ids", "lacks", "the table has"),
+            (extra, store, "slot-extra-ids", "has", "the table lacks"),
+        ];
+        for (rows, side, kind, verb, other) in sides.into_iter().filter(|(rows, ..)| rows.count > 0) {
+            let problem = Problem::warning(
+                kind,
+                format!("{place} {verb} {} that {other}", text::counted(rows.count, "id")),
+                advice,
+            );
+            problems.push(Problem {
+                column: column.clone(),
+                ..with_rows(context, problem, table, side, &rows).await
+            });
+        }
+    }
+    Ok(())
+}
+
+/// The table's rule, tested on every id, and the ids that break it.
+async fn settle_rule(context: &Context, table: &Arc<Table>) -> Result<(Option<Rule>, Examples)> {
+    let stated = if let Search::Modulus(Some(modulus)) = table.routing.search {
+        Some(Rule::Ranges { modulus, child: 0 })
+    } else {
+        None
+    };
+    let mut rule = table.routing.rule.or(stated);
+    let mut misplaced = misplaced_in(context, table, 0, rule).await?;
+    if misplaced.count == 0 || table.routing.basis == Basis::Stated {
+        return Ok((rule, misplaced));
+    }
+    // The sample may have held nothing that tells two rules apart.
+    let (store, mut sample) = (table.primary(), prepare::sample(context, table).await);
+    let strays = fetch::ids(context, store, &misplaced.positions).await.into_iter().zip(&misplaced.positions);
+    sample.extend(
+        strays.filter_map(|(id, position)| Some((id?.code(), store.runs[store.at(*position).0].partition))),
+    );
+    if let Some(other) =
+        table.routing.infer(&table.partitions, &sample).rule.filter(|other| Some(*other) != rule)
+    {
+        let fewer = misplaced_in(context, table, 0, Some(other)).await?;
+        if fewer.count < misplaced.count {
+            (rule, misplaced) = (Some(other), fewer);
+        }
+    }
+    Ok((
+        rule.filter(|_| stated.is_some() || misplaced.count * TOO_MANY_MISPLACED <= store.stored_rows()),
+        misplaced,
+    ))
+}
+
+/// Reads all ids of a store, which verifies them, and gives those that break `rule`.
+async fn misplaced_in(
+    context: &Context,
+    table: &Arc<Table>,
+    number: usize,
+    rule: Option<Rule>,
+) -> Result<Examples> {
+    let (store, mut all) = (&table.stores[number], Examples::default());
+    let sound = |run: usize| context.reader.ledger.of(&store.runs[run].keys).sound().is_ok();
+    let Some(rule) = rule else {
+        verify::all(context, store.runs.iter().map(|run| &run.keys)).await;
+        return Ok(all);
+    };
+    let spans = plan::key_tasks(
+        store,
+        (0..store.runs.len()).filter(|run| sound(*run)).map(|run| store.span(run)).collect(),
+    );
+    let found: Vec<_> = context
+        .run(FindMisplaced { table: table.clone(), store: number, rule, spans: spans.clone() })
+        .collect()
+        .await;
+    for (_, found) in spans.iter().zip(found).filter(|(span, _)| sound(span.run)) {
+        all.merge(&found?);
+    }
+    Ok(all)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FindMisplaced {
+    table: Arc<Table>,
+    store: usize,
+    rule: Rule,
+    spans: Vec<Span>,
+}
+
+impl Round for FindMisplaced {
+    type Output = Examples;
+
+    fn costs(&self) -> Vec<u64> {
+        plan::key_costs(&self.table.stores[self.store], &self.spans)
+    }
+
+    async fn run(&self, task: usize, context: &Context) -> Result<Examples> {
+        let (store, span, mut found) =
+            (&self.table.stores[self.store], &self.spans[task], Examples::default());
+        let (number, first) = (store.runs[span.run].partition, store.runs[span.run].first);
+        let (rule, partition) = (self.rule, &self.table.partitions[number]);
+        plan::scan_keys(&context.reader, store, span, |step, keys| {
+            let strays = (first + step.rows.start..)
+                .zip(&keys.codes)
+                .filter(|(_, code)| !rule.fits(**code, number, partition));
+            strays
+                .filter(|(position, _)| !store.is_hidden(*position))
+                .for_each(|(position, _)| found.push(position));
+        })
+        .await?;
+        Ok(found)
+    }
+}
+
+/// The table's rows whose ids store `number` lacks, and that store's rows whose ids the table lacks.
+async fn compare(
+    context: &Context,
+    table: &Arc<Table>,
+    number: usize,
+    by_partition: bool,
+) -> Result<(Examples, Examples)> {
+    let mut sides = Vec::new();
+    for (held, probed) in [(number, 0), (0, number)] {
+        let store = &table.stores[held];
+        // A partition that is empty on the held side has no share, and would go unseen.
+        let filled =
+            |store: &Store, partition| store.runs[store.runs_of(partition)].iter().any(|run| run.rows() > 0);
+        let by_partition = by_partition
+            && (0..table.partitions.len())
+                .all(|own| filled(store, own) || !filled(&table.stores[probed], own));
+        let mut shares = census::shares(table, store, by_partition, |_| true);
+        shares.extend(shares.is_empty().then_some(Share { runs: 0..0, number: 0, of: 1, ids: 0 }));
+        let (mut results, mut all) = (
+            context.run(CompareIds { table: table.clone(), held, probed, by_partition, shares }),
+            Examples::default(),
+        );
+        while let Some(found) = results.next().await.transpose()? {
+            all.merge(&found);
+        }
+        sides.push(all);
+    }
+    Ok((sides.remove(0), sides.remove(0)))
+}
+
+/// Holds a share of one store's ids, and finds the rows of another whose ids are not among them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CompareIds {
+    table: Arc<Table>,
+    held: usize,
+    probed: usize,
+    by_partition: bool,
+    shares: Vec<Share>,
+}
+
+impl Round for CompareIds {
+    type Output = Examples;
+
+    fn costs(&self) -> Vec<u64> {
+        self.shares.iter().map(|share| 2 * share.cost(&self.table.stores[self.held])).collect()
+    }
+
+    fn most_at_once(&self) -> usize {
+        Context::fitting(census::SHARE_BYTES)
+    }
+
+    async fn run(&self, task: usize, context: &Context) -> Result<Examples> {
+        let (held, probed, share) =
+            (&self.table.stores[self.held], &self.table.stores[self.probed], &self.shares[task]);
+        let (mut ids, mut found) = (KeySet::with_capacity(share.ids as usize), Examples::default());
+        for run in share.runs.clone() {
+            let hold = |_, keys: &Keys| {
+                (0..keys.len())
+                    .filter(|index| share.has(keys.codes[*index]))
+                    .for_each(|index| _ = ids.insert(keys, index))
+            };
+            plan::scan_keys(&context.reader, held, &held.span(run), hold).await?;
+        }
+        let partition =
+            held.runs[share.runs.clone()].first().filter(|_| self.by_partition).map(|run| run.partition);
+        for run in partition.map_or(0..probed.runs.len(), |partition| probed.runs_of(partition)) {
+            let probe = |step: Span, keys: &Keys| {
+                let live = probed.live_stretches(&step).into_iter().flatten();
+                let unheld =
+                    live.filter(|index| share.has(keys.codes[*index]) && ids.find(keys, *index).is_none());
+                unheld.for_each(|index| found.push(probed.runs[run].first + step.rows.start + index as u64));
+            };
+            plan::scan_keys(&context.reader, probed, &probed.span(run), probe).await?;
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,150 @@
+//! Filters and measures, from text.
+
+use super::measure::{Condition, Measure, float_key};
+use crate::array::{DType, Id};
+use crate::ids::{Parsed, Spelling};
+use crate::table::{ColumnAt, Role, Table};
+use crate::{Result, bail, error};
+
+const OPERATORS: [&str; 7] = ["<=", ">=", "==", "!=", "<", ">", "="];
+
+/// The conditions in `text`, and the partition that it names, if any.
+pub(super) fn filter(table: &Table, text: &str) -> Result<(Vec<Condition>, Option<usize>)> {
+    let (mut conditions, mut partition) = (Vec::new(), None);
+    let text = text.replace(" AND ", " and ").replace("&&", " and ");
+    for clause in text.split(" and ").map(str::trim).filter(|clause| !clause.is_empty()) {
+        let (terms, operators) = split(clause);
+        let (name, bounds) = match (&terms[..], &operators[..]) {
+            ([name, number], ["=" | "=="])
+                if name.eq_ignore_ascii_case("partition") && partition.is_none() =>
+            {
+                let known = number.parse().ok().filter(|number| *number < table.partitions.len());
+                partition = Some(known.ok_or_else(|| {
+                    error!("expected a partition below {}, found {number}", table.partitions.len())
+                })?);
+                continue;
+            }
+            ([name], []) if name.to_lowercase().starts_with("nonfinite") => (name, vec![(">".into(), "0")]),
+            ([name, number], [operator]) => (name, vec![(operator.to_string(), *number)]),
+            ([low, name, high], [first @ ("<" | "<="), second @ ("<" | "<=")]) => {
+                (name, vec![(first.replace('<', ">"), *low), (second.to_string(), *high)])
+            }
+            _ => bail!(
+                "expected a condition such as `norm > 5`, `0 <= values[3] < 1` or `nonfinite`, found {clause:?}. Join several with `and`"
+            ),
+        };
+        let measure = measure(table, name)?;
+        let (mut low, mut high) = (i128::from(i64::MIN), i128::from(i64::MAX));
+        for (operator, number) in &bounds {
+            // The greatest key that is at most the number, and the least that is at least it.
+            let (floor, ceiling) = keys_around(table, &measure, number)?;
+            match operator.as_str() {
+                "<" => high = ceiling - 1,
+                "<=" => high = floor,
+                ">" => low = floor + 1,
+                ">=" => low = ceiling,
+                _ => (low, high) = (ceiling, floor),
+            }
+        }
+        let (low, high) = (low.max(i64::MIN.into()), high.min(i64::MAX.into()));
+        let (low, high) = if low > high { (1, 0) } else { (low as i64, high as i64) };
+        conditions.push(Condition { measure, keys: low..=high, negated: operators == ["!="] });
+    }
+    Ok((conditions, partition))
+}
+
+/// The text between a clause's operators, and the operators.
+fn split(mut clause: &str) -> (Vec<&str>, Vec<&'static str>) {
+    let (mut terms, mut operators) = (Vec::new(), Vec::new());
+    while let Some((at, operator)) = OPERATORS
+        .iter()
+        .filter_map(|operator| Some((clause.find(operator)?, *operator)))
+        .min_by_key(|(at, _)| *at)
+    {
+        terms.push(clause[..at].trim());
+        operators.push(operator);
+        clause = &clause[at + operator.len()..];
+    }
+    terms.push(clause.trim());
+    (terms, operators)
+}
+
+fn keys_around(table: &Table, measure: &Measure, number: &str) -> Result<(i128, i128)> {
+    if *measure == Measure::Id {
+        let mut parsed = Parsed::default();
+        parsed.add_argument(number, Spelling::Integers)?;
+        let [Id::Int(id)] = parsed.ids[..] else { bail!("expected one id, found {number:?}") };
+        return Ok((id.into(), id.into()));
+    }
+    let value: f64 = number
+        .replace('_', "")
+        .parse()
+        .ok()
+        .filter(|value: &f64| !value.is_nan())
+        .ok_or_else(|| error!("expected a number, found {number:?}"))?;
+    if measure.is_integer(table) {
+        let (value, exact) = (value.clamp(-1e30, 1e30), number.parse::<i64>().map(i128::from));
+        return Ok(exact.map_or((value.floor() as i128, value.ceil() as i128), |exact| (exact, exact)));
+    }
+    // The page prints a float32 in its shortest form, and that form must find it again.
+    let stored_single = matches!(measure, Measure::Element(at, _) | Measure::Each(at) if table.column(*at).dtype == DType::Float32);
+    let is_shortest = format!("{:?}", value as f32).parse() == Ok(value);
+    let key = float_key(if stored_single && is_shortest { (value as f32).into() } else { value })
+        .unwrap_or(0)
+        .into();
+    Ok((key, key))
+}
+
+/// A measure that gives one figure for each row.
+pub(super) fn ranking(table: &Table, name: &str) -> Result<Measure> {
+    match measure(table, name.trim())? {
+        Measure::Each(at) if table.column(at).width() != 1 => {
+            bail!("{name} has several values in a row. Rank by norm({name}), or by one such as {name}[0]")
+        }
+        measure => Ok(measure),
+    }
+}
+
+fn measure(table: &Table, name: &str) -> Result<Measure> {
+    let numeric = |at: ColumnAt| match table.column(at) {
+        column if column.dtype.size().is_some() => Ok(at),
+        column => Err(error!("{} holds {}, not numbers", column.name, column.dtype)),
+    };
+    let column = |name: &str| {
+        table.column_named(if name.is_empty() { crate::table::VALUES } else { name }).and_then(numeric)
+    };
+    let with_role = |roles: &[Role], what: &str| {
+        table.column_for(roles).ok_or_else(|| error!("{} does not record {what}", table.name))
+    };
+    let (function, argument) =
+        name.strip_suffix(')').and_then(|call| call.split_once('(')).unwrap_or((name, ""));
+    Ok(match function.trim().to_lowercase().as_str() {
+        _ if table.columns().any(|(_, column)| column.name == name) => Measure::Each(column(name)?),
+        "id" if table.key == DType::String => {
+            bail!("{} has string keys, which have no order here", table.name)
+        }
+        "id" => Measure::Id,
+        "norm" => Measure::Norm(column(argument)?),
+        "nonfinite" => Measure::NotFinite(column(argument)?),
+        "age" => Measure::Age(with_role(&[Role::Version, Role::Timestamp], "when its rows were updated")?, 0),
+        "frequency" | "freq" => Measure::Each(with_role(&[Role::Frequency], "frequencies")?),
+        _ => match name.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
+            Some((name, index)) => {
+                let (at, index) = (column(name.trim())?, index.trim());
+                let width = table.column(at).width();
+                Measure::Element(
+                    at,
+                    index
+                        .parse()
+                        .ok()
+                        .filter(|index| (*index as u64) < width)
+                        .ok_or_else(|| error!("expected a dimension below {width}, found {index}"))?,
+                )
+            }
+            None => Measure::Each(
+                column(name)
+                    .map_err(|reason| error!("{reason}. Other measures are id, norm, age and nonfinite"))?,
+            ),
+        },
+    })
+}

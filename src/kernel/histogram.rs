@@ -1,0 +1,157 @@
+//! Exact histograms in one pass. The bins are fixed by a float32's top bits, eight to each power of two, so no
+//! range has to be known beforehand and any two histograms merge.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Real;
+
+pub(super) const DROPPED_BITS: u32 = 20;
+const BINS: usize = 1 << (32 - DROPPED_BITS);
+const NEGATIVE: u16 = BINS as u16 / 2;
+const BINS_PER_OCTAVE: u16 = 8;
+/// The first bin of infinities and NaNs.
+const NOT_FINITE: u16 = NEGATIVE - BINS_PER_OCTAVE;
+/// Neighbours often share a bin, and would wait on each other's increments without copies to take turns in.
+const COPIES: usize = 2;
+
+/// Bins that are being filled. One takes fewer than 2^32 numbers.
+pub struct Counts(Box<[[u32; BINS]; COPIES]>);
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self(bytemuck::zeroed_box())
+    }
+}
+
+impl Counts {
+    /// Counts `values`.
+    #[inline]
+    pub fn add<T: Real>(&mut self, values: &[T]) {
+        let (chunks, rest) = values.as_chunks::<8>();
+        for chunk in chunks {
+            chunk
+                .iter()
+                .enumerate()
+                .for_each(|(index, value)| self.0[index % COPIES][usize::from(value.bin()) % BINS] += 1);
+        }
+        rest.iter().for_each(|value| self.0[0][usize::from(value.bin()) % BINS] += 1);
+    }
+
+    fn get(&self, bin: u16) -> u64 {
+        self.0.iter().map(|copy| u64::from(copy[usize::from(bin)])).sum()
+    }
+
+    /// How many infinities and NaNs have been counted.
+    pub fn not_finite(&self) -> u64 {
+        (NOT_FINITE..NEGATIVE).map(|bin| self.get(bin) + self.get(bin + NEGATIVE)).sum()
+    }
+
+    /// The finite numbers' bins.
+    pub fn finish(&self) -> Histogram {
+        let mut bins = BTreeMap::new();
+        // Nearly all octaves are empty, and a checkpoint can have half a million tiny tensors.
+        let filled = |octave: &usize| self.0.iter().any(|copy| copy.as_chunks::<8>().0[*octave] != [0; 8]);
+        for bin in (0..BINS / 8).filter(filled).flat_map(|octave| octave as u16 * 8..octave as u16 * 8 + 8) {
+            let (size, count) = (bin % NEGATIVE, self.get(bin));
+            if size < NOT_FINITE && count > 0 {
+                *bins.entry(if bin < NEGATIVE { size as i16 } else { -(size as i16) }).or_default() += count;
+            }
+        }
+        Histogram(bins)
+    }
+}
+
+/// Counts by bin. Bin 0 is about zero, and negative bins mirror positive ones.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Histogram(BTreeMap<i16, u64>);
+
+/// How many numbers lie between two bounds, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bin {
+    /// The lower bound.
+    pub low: f64,
+    /// The upper bound.
+    pub high: f64,
+    /// How many.
+    pub count: u64,
+    /// Whether it gathers the few numbers beyond one end of the others, and so is out of scale.
+    pub tail: bool,
+}
+
+/// The least size in a bin.
+fn edge(size: u16) -> f64 {
+    f32::from_bits(u32::from(size) << DROPPED_BITS).into()
+}
+
+impl Histogram {
+    /// Adds `other`'s counts.
+    pub fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(bin, count)| *self.0.entry(*bin).or_default() += count);
+    }
+
+    /// The bins that are not empty, in order. For `integers` their bounds are whole.
+    fn bins(&self, integers: bool) -> Vec<Bin> {
+        let bin = |(bin, count): (&i16, &u64)| {
+            let (near, far) = (edge(bin.unsigned_abs()), edge(bin.unsigned_abs() + 1).next_down());
+            let (low, high) = (if *bin > 0 { near } else { -far }, if *bin < 0 { -near } else { far });
+            let (low, high) = if integers { (low.ceil() + 0.0, high.floor()) } else { (low, high) };
+            Bin { low, high, count: *count, tail: false }
+        };
+        self.0.iter().map(bin).collect()
+    }
+
+    /// A few dozen bins for an even axis, with the outermost thousandth gathered in tails if it lies far out.
+    pub fn even(&self, integers: bool) -> Vec<Bin> {
+        const MOST_BARS: f64 = 48.0;
+        let bins = self.bins(integers);
+        let spare = bins.iter().map(|bin| bin.count).sum::<u64>().div_ceil(2000).max(2);
+        let outer = |bins: &mut dyn Iterator<Item = &Bin>| {
+            bins.scan(0, |sum, bin| Some(std::mem::replace(sum, *sum + bin.count) + bin.count))
+                .take_while(|sum| *sum <= spare)
+                .count()
+        };
+        let (start, end) = (outer(&mut bins.iter()), bins.len() - outer(&mut bins.iter().rev()));
+        let core = bins.get(start..end).filter(|core| !core.is_empty()).unwrap_or(&bins);
+        let (Some(first), Some(last)) = (core.first(), core.last()) else { return bins };
+        let width = last.high - first.low;
+        let side = |bin: &Bin| {
+            i8::from(bin.low > last.high + width / 2.0) - i8::from(bin.high < first.low - width / 2.0)
+        };
+        let mut merged: Vec<Bin> = Vec::new();
+        for (index, bin) in bins.iter().enumerate() {
+            let same_side = index > 0 && side(&bins[index - 1]) == side(bin);
+            match merged
+                .last_mut()
+                .filter(|open| same_side && (open.tail || bin.high - open.low <= width / MOST_BARS * 1.5))
+            {
+                Some(open) => (open.high, open.count) = (bin.high, open.count + bin.count),
+                None => merged.push(Bin { tail: side(bin) != 0, ..*bin }),
+            }
+        }
+        merged
+    }
+
+    /// A bin for each power of two, for counts that span many.
+    pub fn by_octave(&self) -> Vec<Bin> {
+        let bins: Vec<(i16, Bin)> =
+            self.0.keys().map(|bin| bin / BINS_PER_OCTAVE as i16).zip(self.bins(true)).collect();
+        let merge = |octave: &[(i16, Bin)]| Bin {
+            high: octave[octave.len() - 1].1.high,
+            count: octave.iter().map(|(_, bin)| bin.count).sum(),
+            ..octave[0].1
+        };
+        bins.chunk_by(|a, b| a.0 == b.0).map(merge).collect()
+    }
+
+    /// Each bin's least size and its count, from the smallest size up, whatever the sign and without zero.
+    pub fn by_size(&self) -> Vec<(f64, u64)> {
+        let mut sizes = BTreeMap::new();
+        self.0
+            .iter()
+            .filter(|(bin, _)| **bin != 0)
+            .for_each(|(bin, count)| *sizes.entry(bin.unsigned_abs()).or_default() += count);
+        sizes.into_iter().map(|(size, count)| (edge(size), count)).collect()
+    }
+}

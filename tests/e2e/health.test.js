@@ -1,0 +1,66 @@
+import assert from "node:assert/strict";
+import { after, test } from "node:test";
+import { find, launch, openItem, openTab, sees, selectedRow } from "./harness.js";
+
+const app = await launch();
+after(() => app.close());
+
+const inSample = (name, body) =>
+  test(name, () =>
+    app.withPage(async (page) => {
+      await page.getByRole("button", { name: "Open a sample" }).click();
+      await sees(page, "24,000");
+      await body(page);
+    }),
+  );
+
+async function type(page, label, text) {
+  await page.getByLabel(label, { exact: true }).fill(text);
+  await page.keyboard.press("Enter");
+}
+
+inSample("the check finds every planted fault, and leads to the rows", async (page) => {
+  await page.getByRole("button", { name: "Check this checkpoint" }).click();
+  await sees(page, "Found 5 errors and 0 warnings");
+  for (const words of ["2 NaN", "as large as 1e38", "already stored", "outside the partition", "expected checksum"]) await sees(page, words);
+  await page.getByRole("listitem").filter({ hasText: "2 NaN" }).getByRole("link").click();
+  await sees(page, "2 found");
+  await sees(page, /^NaN$/);
+  await page.goBack();
+  await page.getByRole("listitem").filter({ hasText: "expected checksum" }).getByRole("link").click();
+  await page.getByRole("grid", { name: "Rows" }).getByText("damaged").first().waitFor();
+});
+
+inSample("a bar of a histogram lists as many rows as it counts", async (page) => {
+  await openItem(page, "input_layer/user_id");
+  await openTab(page, "Statistics");
+  await sees(page, "no spread at all in 11");
+  await sees(page, "Largest norms");
+  const bar = page.getByRole("figure", { name: "Histogram of norm(values)" }).getByRole("button").nth(5);
+  const [, rows] = /: ([\d,]+ rows?)$/.exec(await bar.getAttribute("aria-label"));
+  await bar.click();
+  await sees(page, new RegExp(`^${rows} match`));
+});
+
+inSample("rows are ranked, and a row leads to its neighbours", async (page) => {
+  await openItem(page, "input_layer/query_term");
+  await openTab(page, "Query");
+  await type(page, "Rank by", "frequency");
+  await sees(page, "The top 100 of 8,080 rows");
+  const id = await page.getByRole("grid", { name: "Rows" }).locator("bdi").filter({ hasText: /^\d+$/ }).first().innerText();
+  await find(page, id);
+  await (await selectedRow(page, id)).getByRole("link", { name: "Neighbours" }).click();
+  await page.getByRole("columnheader", { name: "cosine" }).waitFor();
+  await sees(page, /^0\.9\d+$/);
+  assert.equal(await page.getByRole("grid", { name: "Rows" }).getByText(id).count(), 0);
+});
+
+inSample("a restore names the id that it would lose, and an eviction is counted", async (page) => {
+  await openItem(page, "input_layer/item_id");
+  await openTab(page, "What if");
+  await type(page, "Servers", "4");
+  await sees(page, "No lookup would reach");
+  await openItem(page, "input_layer/query_term");
+  await type(page, "Ids seen fewer times than", "1000000");
+  await sees(page, "8,080 rows (100%)");
+});

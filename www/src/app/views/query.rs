@@ -1,0 +1,103 @@
+//! Rows that meet conditions, the top rows by a measure, and an id's nearest neighbours.
+
+use ckptscope::ids::{Parsed, Spelling};
+use ckptscope::job::query::{By, Metric, Query, Ranking};
+use ckptscope::{Result, bail, error};
+use yew::prelude::*;
+
+use super::table::TabProps;
+use crate::app::ask::use_query;
+use crate::app::route::Route;
+use crate::app::widgets::row_list::RowList;
+use crate::app::{use_env, widgets};
+use crate::queries::rows::{Count, List};
+
+const USUAL_COUNT: &str = "100";
+
+fn metric(route: &Route) -> Metric {
+    Metric::ALL.into_iter().find(|metric| route.get("metric") == Some(metric.name())).unwrap_or_default()
+}
+
+/// The query that the route's fields spell, if they are not all empty.
+fn read(route: &Route, spelling: Spelling) -> Result<Option<Query>> {
+    let by = match (route.get("near"), route.get("by")) {
+        (Some(id), _) => {
+            let mut parsed = Parsed::default();
+            parsed.add_argument(id, spelling)?;
+            let [id] = &parsed.ids[..] else { bail!("Expected one id, found {id:?}") };
+            Some(By::Nearest(id.clone(), metric(route)))
+        }
+        (None, by) => by.map(|by| {
+            if route.get("order").is_some() { By::Smallest(by.into()) } else { By::Largest(by.into()) }
+        }),
+    };
+    let top = route.get("top").unwrap_or(USUAL_COUNT);
+    let count = widgets::number(top).ok_or_else(|| error!("Expected a number of rows, found {top:?}"))?;
+    let query = Query {
+        filter: route.get("where").unwrap_or_default().into(),
+        ranking: by.map(|by| Ranking { by, count }),
+    };
+    Ok(Some(query).filter(|query| *query != Query::default()))
+}
+
+#[component]
+pub(super) fn QueryTab(props: &TabProps) -> Html {
+    let env = use_env();
+    let (route, router) = (env.route(), &env.router);
+    let query = read(route, Spelling::of(props.summary.key_dtype, false));
+    let list = query.clone().ok().flatten().map(List::Query);
+    let counted = use_query(list.clone().map(|list| Count(props.table.clone(), list)));
+    let field = |label, name: &'static str, placeholder| {
+        widgets::field(label, route.get(name).unwrap_or_default(), placeholder, router.setting(name))
+    };
+    // A ranking is by a measure or by nearness, so filling one field empties the other.
+    let either = |label, name: &'static str, other: &str, placeholder| {
+        let (router, without) = (router.clone(), route.with(other, ""));
+        widgets::field(
+            label,
+            route.get(name).unwrap_or_default(),
+            placeholder,
+            Callback::from(move |value| router.go(without.with(name, value))),
+        )
+    };
+    let pairs = |choices: &[(&str, &str)]| {
+        choices.iter().map(|(value, title)| ((*value).into(), (*title).into())).collect::<Vec<_>>()
+    };
+    let score = query
+        .iter()
+        .flatten()
+        .find_map(|query| Some(AttrValue::from(query.ranking.as_ref()?.by.score_name()?.to_owned())));
+    let example = |name: &str, value: &'static str, title: &'static str| {
+        router.link(route.tab("query").with(name, value), "", false, html! { title })
+    };
+    html! {
+        <>
+            <div class="toolbar query">
+                { field("Where", "where", "norm > 5 and values[0] < 0") }
+                { either("Rank by", "by", "near", "norm") }
+                if route.get("by").is_some() {
+                    { widgets::select("Order", pairs(&[("", "largest"), ("ascending", "smallest")]), route.get("order").unwrap_or_default(), router.setting("order")) }
+                }
+                { either("or nearest to", "near", "by", "id") }
+                if route.get("near").is_some() {
+                    { widgets::select("Metric", pairs(&Metric::ALL.map(|metric| (metric.name(), metric.name()))), metric(route).name(), router.setting("metric")) }
+                }
+                { field("Top", "top", USUAL_COUNT) }
+            </div>
+            { query.as_ref().err().map(widgets::failure) }
+            { counted.standing.view("Reading every row") }
+            if let Some((list, counted)) = list.clone().zip(counted.reply) {
+                { for counted.doubts.iter().take(3).map(|doubt| widgets::failure(&doubt.clone().within("The list may be wrong or incomplete"))) }
+                <div class="toolbar"><span role="status">{ counted.notes.concat() }</span></div>
+                if counted.rows > 0 {
+                    <RowList table={props.table.clone()} columns={props.columns()} {list} rows={counted.rows} {score} />
+                }
+            } else if list.is_none() {
+                <div class="empty">
+                    <p>{ "Measures: id, norm, norm(COLUMN), COLUMN[DIMENSION], frequency, version, age. Conditions can also be nonfinite(COLUMN) and partition = N." }</p>
+                    <p>{ "Try " }{ example("by", "norm", "the largest norms") }{ ", " }{ example("where", "nonfinite", "rows with NaN or infinity") }{ " or " }{ example("where", "norm = 0", "rows of zeros") }{ "." }</p>
+                </div>
+            }
+        </>
+    }
+}
