@@ -17,6 +17,12 @@ use crate::{Result, proto};
 pub trait Sink {
     /// Appends `bytes` to the file at `path`, which the first call creates.
     fn append(&mut self, path: &str, bytes: &[u8]) -> Result<()>;
+
+    /// Appends `len` zeros, as a hole where the sink can.
+    fn skip(&mut self, path: &str, len: u64) -> Result<()> {
+        crate::limits::check("bytes of zeros", len, crate::limits::WHOLE_BYTES)?;
+        self.append(path, &vec![0; len as usize])
+    }
 }
 
 impl Sink for Memory {
@@ -70,7 +76,8 @@ impl<'a> Writer<'a> {
         Self { sink, style, big_endian: false, prefix: prefix.into(), shard_sizes, entries: BTreeMap::new() }
     }
 
-    fn data_path(&self, number: u32) -> String {
+    /// The path of the data file with this number.
+    pub fn data_path(&self, number: u32) -> String {
         names::data_path(&self.prefix, Shard { number, of: self.shard_sizes.len() as u32 })
     }
 

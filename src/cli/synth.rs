@@ -106,9 +106,19 @@ struct NewFiles {
 
 impl Sink for NewFiles {
     fn append(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.change(name, |mut file| file.write_all(bytes))
+    }
+
+    fn skip(&mut self, name: &str, len: u64) -> Result<()> {
+        self.change(name, |file| file.set_len(file.metadata()?.len() + len))
+    }
+}
+
+impl NewFiles {
+    fn change(&mut self, name: &str, change: impl FnOnce(fs::File) -> std::io::Result<()>) -> Result<()> {
         let (path, new) = (self.dir.join(name), self.created.insert(name.into()));
         let folder = path.parent().filter(|_| new).map_or(Ok(()), fs::create_dir_all);
         let file = folder.and_then(|()| fs::OpenOptions::new().append(true).create_new(new).open(&path));
-        file.and_then(|mut file| file.write_all(bytes)).map_err(|cause| error!("{}: {cause}", path.display()))
+        file.and_then(change).map_err(|cause| error!("{}: {cause}", path.display()))
     }
 }

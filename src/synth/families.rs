@@ -110,7 +110,7 @@ impl Part<'_> {
 
     fn write(&self, writer: &mut Writer<'_>) -> Result<()> {
         match self.table.family {
-            Family::HashTable => {
+            Family::HashTable | Family::Hollow => {
                 self.sliced(writer, Some(Rule::usual_range(MODULUS, self.table.parts(), self.number.into())))
             }
             Family::Dense => self.sliced(writer, None),

@@ -4,6 +4,7 @@
 //! held in memory.
 
 mod families;
+mod hollow;
 mod rows;
 mod sample;
 
@@ -33,6 +34,8 @@ pub enum Family {
     LookupTable,
     /// A dense matrix, sliced by row.
     Dense,
+    /// A hash table of any size in sparse files: all zeros, but for each partition's last row.
+    Hollow,
 }
 
 /// A checkpoint to write.
@@ -76,7 +79,10 @@ impl Spec {
             writer.add(&Placement::whole(name, DType::Float32, shape, 0), [array])?;
         }
         for table in &self.tables {
-            families::write(&mut writer, table, self.step)?;
+            match table.family {
+                Family::Hollow => hollow::write(&mut writer, table)?,
+                _ => families::write(&mut writer, table, self.step)?,
+            }
         }
         writer.finish()
     }
@@ -88,7 +94,11 @@ impl Spec {
 }
 
 fn validate(table: &TableSpec) -> Result<()> {
-    limits::check("rows", table.rows, 4_000_000_000)?;
+    limits::check(
+        "rows",
+        table.rows,
+        if table.family == Family::Hollow { 100_000_000_000 } else { 4_000_000_000 },
+    )?;
     limits::check("bytes in a row", table.dim.saturating_mul(4), limits::ROW_BYTES)?;
     if !(1..=65536).contains(&table.partitions) {
         bail!("expected 1 to 65536 partitions, found {}", table.partitions);

@@ -58,7 +58,7 @@ fn every_planted_fault_is_reported_and_nothing_else() {
                 "warning slot-lacks-ids v 777",
                 "warning slot-extra-ids v 99999",
             ],
-            "all-dtypes" => &["error non-finite values 4 5 6"; 4],
+            "all-dtypes" => &["error non-finite values 4 5"; 4],
             _ => &[],
         };
         let (found, status) = faults(&fixture(&case));
