@@ -30,7 +30,9 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
     let (folder, candidate) = session.find(&args.path, out).await?;
-    let table = session.open_candidate(&folder, &candidate, &args.open).await?.table(&args.table)?;
+    let checkpoint = session.open_candidate(&folder, &candidate, &args.open).await?;
+    checkpoint.notes.iter().for_each(|note| out.note(note));
+    let table = checkpoint.table(&args.table)?;
     let mut parsed = Parsed::default();
     args.ids
         .iter()

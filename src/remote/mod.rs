@@ -47,6 +47,8 @@ struct State {
     addresses: Vec<Address>,
     kept: HashMap<Arc<str>, (u64, Vec<u8>)>,
     kept_bytes: usize,
+    /// Whether the last request to end had used up its attempts.
+    down: bool,
 }
 
 impl<T: Transport> Remote<T> {
@@ -79,15 +81,20 @@ impl<T: Transport> Remote<T> {
 
     /// Sends `request` until there is an answer that another attempt would not change.
     async fn send(&self, request: Request) -> Result<Reply, Failure> {
-        for pause in PAUSES {
-            let asked = match self.transport.send(request.clone()).await {
-                Ok(reply) if reply.is_transient() => reply.header("retry-after").and_then(|s| s.parse().ok()),
-                Err(Failure::Transient(_)) => None,
-                settled => return settled,
+        // A scan has thousands of requests, which must not each wait for a server that is gone.
+        let mut pauses = PAUSES.into_iter().take(if self.state().down { 1 } else { PAUSES.len() });
+        loop {
+            let outcome = self.transport.send(request.clone()).await;
+            let (transient, asked) = match &outcome {
+                Ok(reply) => (reply.is_transient(), reply.header("retry-after").and_then(|s| s.parse().ok())),
+                Err(failure) => (matches!(failure, Failure::Transient(_)), None),
+            };
+            let Some(pause) = pauses.next().filter(|_| transient) else {
+                self.state().down = transient;
+                return outcome;
             };
             self.transport.pause(pause.max(LONGEST_PAUSE.min(asked.unwrap_or(0)) * 1000)).await;
         }
-        self.transport.send(request).await
     }
 
     /// The text that `request` gives, such as a listing of `path`.

@@ -117,6 +117,33 @@ fn dropped_connections_and_busy_servers_are_retried() {
 }
 
 #[test]
+fn scans_of_many_pieces_match_the_local_files() {
+    let dir = tempfile::tempdir().unwrap();
+    let folder = path(&dir, "b/my run");
+    let shape = ["--rows", "12000", "--dim", "256", "--partitions", "1", "--no-slots"];
+    assert_eq!(run(&[&["synth", &folder], &shape[..]].concat()).status, 0);
+    for (server, url) in both(&path(&dir, "")) {
+        for args in
+            [&["diff", &folder, &url(server.port)][..], &["check", "--checksums-only", &url(server.port)]]
+        {
+            let ran = run_against(server.port, &[], args);
+            assert_eq!(ran.status, 0, "{args:?}: {}{}", ran.stdout, ran.stderr);
+        }
+    }
+}
+
+#[test]
+fn a_server_that_stays_down_fails_the_job() {
+    let (dir, _) = bucket("20000");
+    let nginx = servers::nginx(&path(&dir, "b"));
+    let reads_data = |head: &str| head.contains(".data-") && !head.contains("bytes=0-0\r");
+    let relay = Relay::new(&nginx, 0, move |head| if reads_data(head) { Fate::Busy } else { Fate::Pass });
+    let ran = run_against(relay.port, &[], &["check", &format!("http://127.0.0.1:{}/my run/", relay.port)]);
+    let all = ran.stdout + &ran.stderr;
+    assert!(ran.status != 0 && all.contains("503. It did so on every attempt"), "{all}");
+}
+
+#[test]
 fn a_replaced_file_is_noticed_not_mixed() {
     for kind in 0..2 {
         let (dir, folder) = bucket("20000");
