@@ -227,7 +227,7 @@ async fn show_sparse(
         }
     };
     let (reader, outline) = (&context.reader, &opened.outline);
-    let outside = opened.plot(reader, [1, 1]).await?.outside;
+    let outside = opened.plot(reader, &[0..0, 0..0], [1, 1]).await?.outside;
     if out.json {
         let head = json!({
             "name": sparse.name, "dtype": outline.dtype, "shape": outline.shape, "form": sparse.form,

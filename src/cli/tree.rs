@@ -65,7 +65,7 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
             text::join(shares)
         ));
         out.line(if tree.tracked {
-            format!("root: {}", kind(root))
+            format!("root: {}", root.label())
         } else {
             "no object graph; grouped by name".into()
         });
@@ -80,10 +80,6 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     Ok(Outcome::found_if(checkpoint.has_errors()))
 }
 
-fn kind(node: &Node) -> String {
-    format!("{}{}", node.kind, if node.callable { ", callable" } else { "" })
-}
-
 fn cells(tree: &Tree, Line { depth, edge }: Line<'_>) -> Vec<String> {
     let (name, node) = ("  ".repeat(depth.min(DEEPEST_INDENT)) + &edge.name, &tree.nodes[edge.node]);
     let size = |bytes: u64| if bytes == 0 || edge.reference { String::new() } else { text::bytes(bytes) };
@@ -92,7 +88,7 @@ fn cells(tree: &Tree, Line { depth, edge }: Line<'_>) -> Vec<String> {
         _ if edge.reference => format!("-> {}", tree.path(edge.node)),
         _ => node.detail.clone(),
     };
-    vec![name, kind(node), size(node.bytes.total()), size(node.bytes.get(Purpose::Optimizer)), detail]
+    vec![name, node.label(), size(node.bytes.total()), size(node.bytes.get(Purpose::Optimizer)), detail]
 }
 
 fn print_meta(meta: &Meta, out: &mut Output) {

@@ -155,8 +155,7 @@ impl Heatmap {
 
 /// The rows and columns of the plane that `picks` keep. One kept axis makes a single column.
 pub fn plane(picks: &Picks) -> [Range<u64>; 2] {
-    let mut kept = picks.kept().map(|axis| picks.0[axis].start..picks.0[axis].start + picks.0[axis].len);
-    [(); 2].map(|()| kept.next().unwrap_or(0..1))
+    picks.sides().map(|side| side.start..side.start + side.len)
 }
 
 /// Draws the `picks` of `tensor`, less those of `minus`, in at most `most` rows and columns of blocks.

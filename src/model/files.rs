@@ -30,6 +30,10 @@ pub struct Extent {
 }
 
 impl Extent {
+    /// The table or tensor that it belongs to.
+    pub fn item(&self) -> Option<&str> {
+        self.table.as_deref().or(self.tensor.as_deref())
+    }
     /// Its offset, length, tensor, table, purpose and faults, as text.
     pub fn cells(&self) -> Vec<String> {
         let faults = [self.overlaps.then_some("overlaps another"), self.cut.then_some("past the file's end")];

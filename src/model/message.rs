@@ -96,7 +96,10 @@ impl Variant {
     pub fn outline(&self, most: usize) -> Vec<String> {
         let mut lines = vec![self.to_string()];
         if !self.metadata.is_empty() {
-            lines.push(format!("  metadata: {}", Scalar::Bytes(&self.metadata)));
+            let readable =
+                str::from_utf8(&self.metadata).ok().filter(|text| !text.contains(char::is_control));
+            let shown = readable.map_or_else(|| format!("0x{}", text::hex(&self.metadata)), String::from);
+            lines.push(format!("  metadata: {shown}"));
         }
         for inner in &self.tensors {
             let Ok(Inner { shape, values, variants }) = inner.as_ref().map_err(|reason| {

@@ -91,6 +91,26 @@ impl Picks {
         Self(shape.iter().map(|dim| Pick::range(0..*dim)).collect())
     }
 
+    /// The elements that `tile` holds.
+    pub fn of_tile(tile: &Tile) -> Self {
+        Self(
+            tile.start.iter().zip(&tile.shape).map(|(start, len)| Pick::range(*start..start + len)).collect(),
+        )
+    }
+
+    /// The first two kept axes, as rows and columns. One that is lacking has a single index.
+    pub fn sides(&self) -> [Pick; 2] {
+        let mut kept = self.kept().map(|axis| self.0[axis]);
+        [(); 2].map(|()| kept.next().unwrap_or(Pick::index(0)))
+    }
+
+    /// The picks in these rows and columns of [`Picks::sides`].
+    pub fn crop(&self, part: &[Range<u64>; 2]) -> Self {
+        let mut cropped = self.clone();
+        self.kept().zip(part).for_each(|(axis, part)| cropped.0[axis] = self.0[axis].part(part.clone()));
+        cropped
+    }
+
     /// Reads a slice such as `[0:10, ..., -1]`. The brackets are optional.
     pub fn parse(slice: &str, shape: &[u64]) -> Result<Self> {
         let slice = slice.trim();
@@ -193,6 +213,22 @@ impl Picks {
     }
 }
 
+/// The slice that [`Picks::parse`] reads as these picks.
+impl std::fmt::Display for Picks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let spell = |pick: &Pick| match (pick.start, pick.step) {
+            _ if pick.len == 0 => "0:0".into(),
+            (start, _) if !pick.kept => start.to_string(),
+            (start, 1) => format!("{start}:{}", start + pick.len),
+            (start, step) => {
+                let stop = pick.at(pick.len - 1).checked_add_signed(step.signum());
+                format!("{start}:{}:{step}", text::join(stop))
+            }
+        };
+        f.write_str(&text::join(self.0.iter().map(spell)))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -201,6 +237,8 @@ mod tests {
         let picks = Picks::parse(slice, shape).unwrap();
         picks.check(shape).unwrap();
         let whole: Vec<u64> = picks.runs(shape).into_iter().flatten().collect();
+        let again = Picks::parse(&picks.to_string(), shape).unwrap();
+        assert_eq!(again.runs(shape).into_iter().flatten().collect::<Vec<_>>(), whole);
         for most in 1..9 {
             let chunks = picks.chunks(most).inspect(|chunk| assert!(chunk.count() <= most));
             assert_eq!(chunks.flat_map(|chunk| chunk.runs(shape)).flatten().collect::<Vec<_>>(), whole);

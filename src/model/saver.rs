@@ -23,6 +23,11 @@ fn expected(graph: &Graph) -> Vec<Saved<'_>> {
     saved
 }
 
+/// How many names the graph's saver restores.
+pub fn expected_names(graph: &Graph) -> usize {
+    expected(graph).iter().map(|saved| &saved.name).collect::<HashSet<_>>().len()
+}
+
 /// What would make a restore of `bundle` by `graph` fail.
 pub fn problems(graph: &Graph, bundle: &Bundle, tables: &[Table]) -> Vec<Problem> {
     let starts = |start: String| {

@@ -123,6 +123,10 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// The lengths of the first two axes; 1 for one that it lacks.
+    pub fn plane(&self) -> [u64; 2] {
+        [0, 1].map(|axis| self.shape.get(axis).copied().unwrap_or(1))
+    }
     /// Entries for each element of the dense tensor.
     pub fn density(&self) -> f64 {
         self.entries as f64 / self.shape.iter().map(|dim| *dim as f64).product::<f64>().max(1.0)
@@ -233,19 +237,20 @@ impl Opened {
         (0..count.div_ceil(step)).map(move |number| number * step..count.min((number + 1) * step))
     }
 
-    /// Counts every entry into at most `most` rows and columns of blocks.
-    pub async fn plot(&self, reader: &Reader, most: [u64; 2]) -> Result<Plot> {
+    /// Counts the entries in `view` of the first two axes into at most `most` rows and columns of blocks.
+    pub async fn plot(&self, reader: &Reader, view: &[Range<u64>; 2], most: [u64; 2]) -> Result<Plot> {
         let shape = &self.outline.shape;
-        let blocking = Blocking::new([0, 1].map(|axis| shape.get(axis).copied().unwrap_or(1)), most);
+        let blocking = Blocking::new(view.clone().map(|side| side.end - side.start), most);
         let mut plot = Plot { blocking, counts: vec![0; blocking.size().iter().product()], outside: 0 };
         for step in self.steps() {
             let indices = self.indices(reader, &step).await?;
             for entry in 0..(step.end - step.start) as usize {
                 let index = &indices[entry * shape.len()..][..shape.len()];
                 let on = |axis: usize| index.get(axis).map_or(0, |at| *at as u64);
-                match (0..shape.len()).all(|axis| on(axis) < shape[axis]) {
-                    true => plot.counts[blocking.number(on(0), on(1))] += 1,
-                    false => plot.outside += 1,
+                if (0..shape.len()).any(|axis| on(axis) >= shape[axis]) {
+                    plot.outside += 1;
+                } else if view[0].contains(&on(0)) && view[1].contains(&on(1)) {
+                    plot.counts[blocking.number(on(0) - view[0].start, on(1) - view[1].start)] += 1;
                 }
             }
         }

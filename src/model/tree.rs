@@ -39,6 +39,13 @@ pub struct Node {
     pub bytes: Sizes,
 }
 
+impl Node {
+    /// Its kind, and whether it is callable.
+    pub fn label(&self) -> String {
+        format!("{}{}", self.kind, if self.callable { ", callable" } else { "" })
+    }
+}
+
 /// An edge to a node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edge {

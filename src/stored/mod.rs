@@ -125,6 +125,13 @@ impl Cells {
             Layout::Records(_) | Layout::Unreadable(_) => {
                 self.len.saturating_mul(self.dtype.size().unwrap_or(0) as u64)
             }
+            // So does a block of a V1 file.
+            Layout::Whole(_, whole::Encoding::V1Block(_)) if let Some(size) = self.dtype.size() => {
+                self.len.saturating_mul(size as u64)
+            }
+            Layout::Tiles(_, tiles) => {
+                tiles.iter().map(|tile| tile.cells.stored_bytes()).fold(0, u64::saturating_add)
+            }
             _ => self.segments().iter().fold(0, |sum, segment| sum.saturating_add(segment.len)),
         }
     }

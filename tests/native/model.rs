@@ -53,6 +53,7 @@ fn slots_are_tied_to_their_variables() {
             *own = own.as_array().into_iter().flatten().chain([name]).cloned().collect();
         }
         assert_eq!(found, expected(&case)["slots"], "{case}");
+        assert_eq!(tree["bytes"]["optimizer"], if by_name { 1000 } else { 472 }, "{case}");
     }
 }
 

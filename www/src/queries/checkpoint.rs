@@ -1,8 +1,10 @@
 //! Queries about the files and a whole checkpoint.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use ckptscope::checkpoint::{Checkpoint, Item};
+use ckptscope::model::sparse::Sparse;
 use ckptscope::problem::Problem;
 use ckptscope::remote::is_url;
 use ckptscope::table::family::Kind;
@@ -61,6 +63,22 @@ pub struct Entry {
     /// Its rows, or its type and shape.
     pub detail: String,
     pub bytes: u64,
+    /// Whether it stands for the tensors that store a sparse one.
+    pub sparse: bool,
+}
+
+impl Entry {
+    fn of_sparse(checkpoint: &Checkpoint, sparse: &Sparse) -> Self {
+        let stored = sparse.tensors.iter().filter_map(|name| checkpoint.bundle.tensor(name));
+        let bytes = stored.map(|tensor| tensor.stored_bytes()).fold(0, u64::saturating_add);
+        Self {
+            name: sparse.name.clone(),
+            kind: Some(Kind::Dense),
+            detail: "sparse tensor".into(),
+            bytes,
+            sparse: true,
+        }
+    }
 }
 
 impl From<Item<'_>> for Entry {
@@ -75,7 +93,7 @@ impl From<Item<'_>> for Entry {
             }
             Item::Tensor(_, kind) => (Some(kind), kind.label().into()),
         };
-        Self { name: item.name().into(), kind, detail, bytes: item.stored_bytes() }
+        Self { name: item.name().into(), kind, detail, bytes: item.stored_bytes(), sparse: false }
     }
 }
 
@@ -156,7 +174,12 @@ impl Query for Entries {
             .await?;
         let wanted =
             names.0.iter().skip(self.range.start as usize).take((self.range.end - self.range.start) as usize);
-        let entries = wanted.map(|number| checkpoint.item_at(*number).into()).collect();
+        let entry =
+            |item: Item<'_>| match checkpoint.sparse.iter().find(|sparse| sparse.tensors[0] == item.name()) {
+                Some(sparse) => Entry::of_sparse(&checkpoint, sparse),
+                None => item.into(),
+            };
+        let entries = wanted.map(|number| entry(checkpoint.item_at(*number))).collect();
         Ok(EntryPage { total: names.0.len() as u64, first: self.range.start, entries })
     }
 }
@@ -166,9 +189,12 @@ struct Matches(Vec<usize>);
 
 fn matching(checkpoint: &Checkpoint, search: &str) -> Matches {
     let search = search.to_lowercase();
+    // A sparse tensor is listed once, in the place of the first that stores it.
+    let further: HashSet<&str> =
+        checkpoint.sparse.iter().flat_map(|sparse| &sparse.tensors[1..]).map(String::as_str).collect();
     let fits = |item: Item<'_>| {
         let name = if search.is_empty() { String::new() } else { item.name().to_lowercase() };
-        search.split_whitespace().all(|word| name.contains(word))
+        !further.contains(item.name()) && search.split_whitespace().all(|word| name.contains(word))
     };
     Matches(checkpoint.item_numbers().filter(|number| fits(checkpoint.item_at(*number))).collect())
 }
@@ -181,6 +207,10 @@ impl Query for Identify {
     type Reply = Entry;
 
     async fn answer(self, job: &Job) -> Result<Entry> {
-        Ok(job.checkpoint(&self.0).await?.item(&self.1)?.into())
+        let checkpoint = job.checkpoint(&self.0).await?;
+        match checkpoint.sparse_named(&self.1) {
+            Some(sparse) => Ok(Entry::of_sparse(&checkpoint, sparse)),
+            None => Ok(checkpoint.item(&self.1)?.into()),
+        }
     }
 }

@@ -3,9 +3,12 @@
 
 pub mod checkpoint;
 pub mod health;
+pub mod listing;
+pub mod model;
 pub mod remote;
 pub mod rows;
 pub mod table;
+pub mod tensor;
 
 use ckptscope::table::family::Types;
 use ckptscope::{Result, bail};
@@ -82,6 +85,17 @@ queries! {
     health::Restore,
     health::Evict,
     remote::Watch,
+    listing::TextLines,
+    model::Weigh,
+    model::Objects,
+    model::ReadGraph,
+    model::Files,
+    tensor::Introduce,
+    tensor::Values,
+    tensor::Draw,
+    tensor::MapSlices,
+    tensor::OpenSparse,
+    tensor::PlotSparse,
     table::Describe,
     table::Buckets,
     rows::Count,

@@ -1,5 +1,6 @@
 //! The pages of a checkpoint, and a searchable list of its tables and tensors.
 
+use ckptscope::model::short_name;
 use ckptscope::problem::Severity;
 use ckptscope::text;
 use web_sys::HtmlInputElement;
@@ -31,7 +32,7 @@ pub(super) fn Sidebar() -> Html {
         }
     };
     let line = |number: u64| {
-        let Some(Entry { name, kind, detail, bytes }) = entry(number) else {
+        let Some(Entry { name, kind, detail, bytes, .. }) = entry(number) else {
             return html! { <div class="entry" /> };
         };
         let (current, class) =
@@ -40,7 +41,7 @@ pub(super) fn Sidebar() -> Html {
             <div class={classes!("entry", (*cursor == Some(number)).then_some("cursor"))} role="option" aria-selected={current.to_string()}
                 title={text::printable(&name).into_owned()} onclick={env.router.to(views::item_route(route, &name))}>
                 <span {class} />
-                <span class="name">{ widgets::name(&name) }</span>
+                <span class="name">{ widgets::name(short_name(&name)) }</span>
                 <span class="detail"><span>{ detail }</span><span>{ text::bytes(bytes) }</span></span>
             </div>
         }

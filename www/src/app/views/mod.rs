@@ -1,14 +1,21 @@
 //! One file for each view, and the lists of pages and tabs that lead to them.
 
 mod check;
+mod files;
+mod graph;
 mod lookup;
+mod objects;
 mod overview;
 mod partitions;
 mod query;
 mod rows;
+mod sizes;
+mod sparse;
 pub mod start;
 mod statistics;
 mod table;
+mod tensor;
+mod values;
 mod what_if;
 
 use ckptscope::source::split_path;
@@ -20,7 +27,8 @@ use super::{Env, use_env};
 use crate::queries::checkpoint::Identify;
 
 /// The pages about a whole checkpoint: the route's tab, and the title.
-pub const PAGES: &[(&str, &str)] = &[("", "Overview"), ("check", "Check")];
+pub const PAGES: &[(&str, &str)] =
+    &[("", "Overview"), ("check", "Check"), ("objects", "Objects"), ("graph", "Graph"), ("files", "Files")];
 
 /// The view that the route names.
 #[component]
@@ -29,12 +37,20 @@ pub fn Current() -> Html {
     let name = env.route().get("name");
     let entry = use_query(name.map(|name| Identify(env.at.clone(), name.into())));
     match (name, entry.reply) {
+        (Some(_), Some(entry)) if entry.sparse => {
+            html! { <sparse::SparseView key={entry.name.clone()} name={entry.name.clone()} /> }
+        }
         (Some(_), Some(entry)) => {
             html! { <table::TableView key={entry.name.clone()} entry={(*entry).clone()} /> }
         }
         (Some(_), None) => entry.standing.view("Opening"),
-        (None, _) if env.route().get("tab") == Some("check") => html! { <check::CheckView /> },
-        (None, _) => html! { <overview::OverviewView /> },
+        (None, _) => match env.route().get("tab") {
+            Some("check") => html! { <check::CheckView /> },
+            Some("objects") => html! { <objects::ObjectsView key={env.at.label.clone()} /> },
+            Some("graph") => html! { <graph::GraphView /> },
+            Some("files") => html! { <files::FilesView /> },
+            _ => html! { <overview::OverviewView /> },
+        },
     }
 }
 

@@ -1,5 +1,6 @@
 //! A checkpoint at a glance: its size, what takes the space, and what is already known to be wrong.
 
+use ckptscope::model::short_name;
 use ckptscope::source::split_path;
 use ckptscope::text;
 use yew::prelude::*;
@@ -30,6 +31,7 @@ pub(super) fn OverviewView() -> Html {
                 <button class="primary" onclick={env.router.to(env.route().tab("check").with("run", "all"))}>{ "Check this checkpoint" }</button>
             </div>
             { widgets::facts(facts.into_iter().filter_map(|(name, value)| Some((name, value?)))) }
+            if overview.bytes > 0 { <super::sizes::SizeSplit /> }
             { widgets::notes(&overview.notes) }
             if !wanted.is_empty() {
                 <div class="notice warning">{ widgets::sentence(&format!("To read all values, drop {} on this page", text::examples(&wanted))) }</div>
@@ -80,7 +82,7 @@ fn space(env: &Env) -> Html {
             format!("{} · {}", text::bytes(bytes), text::percent(bytes, total)),
         );
         let title = format!("{}: {size}", text::printable(name));
-        let caption = (width > 22.0 && height > 11.0).then(|| html! { <><strong>{ widgets::name(name) }</strong><span>{ size }</span><span>{ entry.map(|entry| entry.detail.clone()) }</span></> });
+        let caption = (width > 22.0 && height > 11.0).then(|| html! { <><strong>{ widgets::name(short_name(name)) }</strong><span>{ size }</span><span>{ entry.map(|entry| entry.detail.clone()) }</span></> });
         match entry {
             Some(entry) => {
                 let class = if entry.kind.is_none() { "table" } else { "tensor" };

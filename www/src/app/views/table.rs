@@ -8,7 +8,7 @@ use ckptscope::table::{Column, Summary};
 use ckptscope::text;
 use yew::prelude::*;
 
-use super::{lookup, partitions, rows};
+use super::{lookup, partitions, rows, tensor};
 use crate::app::ask::use_query;
 use crate::app::{Env, use_env, widgets};
 use crate::queries::TableAt;
@@ -24,8 +24,18 @@ const TABLE_TABS: &[(&str, &str)] = &[
     ("query", "Query"),
     ("what-if", "What if"),
 ];
-const TENSOR_TABS: &[(&str, &str)] =
-    &[("rows", "Rows"), ("lookup", "Lookup"), ("statistics", "Statistics"), ("query", "Query")];
+const TENSOR_TABS: &[(&str, &str)] = &[
+    ("values", "Values"),
+    ("heatmap", "Heatmap"),
+    ("slices", "Slices"),
+    ("rows", "Rows"),
+    ("lookup", "Lookup"),
+    ("statistics", "Statistics"),
+    ("query", "Query"),
+];
+
+/// The tabs that show a tensor as such, and not as a table.
+const ELEMENT_TABS: [&str; 3] = ["values", "heatmap", "slices"];
 
 /// What each tab is given.
 #[derive(Clone, Properties)]
@@ -63,6 +73,9 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
         let props = TabProps { table, summary };
         match tab {
             "partitions" => html! { <partitions::PartitionsTab ..props /> },
+            _ if ELEMENT_TABS.contains(&tab) => {
+                html! { <tensor::TensorTab name={entry.name.clone()} {tab} /> }
+            }
             "lookup" => html! { <lookup::LookupTab ..props /> },
             "statistics" => html! { <super::statistics::StatisticsTab ..props /> },
             "query" => html! { <super::query::QueryTab ..props /> },
@@ -94,7 +107,7 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
             <p class="muted about">{ about.map(|about| text::printable(&about).into_owned()) }</p>
             { widgets::tabs(&env.router, tabs, tab) }
             { described.standing.view("Counting rows") }
-            if let Some(summary) = summary {
+            if let Some(summary) = summary.filter(|_| !ELEMENT_TABS.contains(&tab)) {
                 { summary.missing.first().map(|reason| widgets::failure(&reason.clone().within("This table is incomplete"))) }
                 { widgets::notes(summary.notes.iter().take(4)) }
                 if summary.types_guessed { { type_choice(&env, summary) } }

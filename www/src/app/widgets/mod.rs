@@ -4,8 +4,12 @@ pub mod axis;
 pub mod bars;
 pub mod colour;
 pub mod grid;
+pub mod heatmap;
+pub mod picture;
 mod row_detail;
 pub mod row_list;
+pub mod slicer;
+pub mod text_list;
 pub mod treemap;
 
 use ckptscope::array::Id;

@@ -1,0 +1,68 @@
+//! Chooses a plane of a tensor of any rank. The choice is the route's `slice`, in NumPy's notation.
+
+use ckptscope::model::picks::{Pick, Picks};
+use web_sys::HtmlInputElement;
+use yew::prelude::*;
+
+use super::{failure, field};
+use crate::app::route::Router;
+
+/// The chosen plane, and the controls that change it. Unless the user says otherwise, it has the last two axes.
+pub fn slicer(router: &Router, shape: &[u64]) -> (Picks, Html) {
+    let typed = router.route.get("slice").unwrap_or_default();
+    let parsed = Picks::parse(typed, shape);
+    let plane = flatten(parsed.clone().unwrap_or_else(|_| Picks::all(shape)), None);
+    let base = router.route.with("zoom", "").with("row", "");
+    let choose = |replace: bool| {
+        let (router, base) = (router.clone(), base.clone());
+        Callback::from(move |slice: String| match base.with("slice", slice) {
+            route if replace => router.replace(route),
+            route => router.go(route),
+        })
+    };
+    let axis = |(axis, dim): (usize, &u64)| {
+        let (own, dim, plane) = (plane.0[axis], *dim, plane.clone());
+        let with = move |pick| {
+            let mut picks = plane.clone();
+            picks.0[axis] = pick;
+            flatten(picks, Some(axis)).to_string()
+        };
+        let toggle = with.clone();
+        let toggle = choose(false)
+            .reform(move |_| toggle(if own.kept { Pick::index(0) } else { Pick::range(0..dim) }));
+        let oninput = choose(true).reform(move |event: InputEvent| {
+            with(Pick::index(
+                event.target_unchecked_into::<HtmlInputElement>().value().parse().unwrap_or(0).min(dim - 1),
+            ))
+        });
+        html! {
+            <div class="axis-choice">
+                <label><input type="checkbox" checked={own.kept} onchange={toggle} />{ format!("Axis {axis}") }</label>
+                if !own.kept {
+                    <input type="range" aria-label={format!("Index on axis {axis}")} min="0" max={(dim - 1).to_string()} value={own.start.to_string()} {oninput} />
+                    <span class="figure">{ own.start }</span>
+                }
+            </div>
+        }
+    };
+    let shown = if parsed.is_ok() { plane.to_string() } else { typed.into() };
+    let controls = html! {
+        if !shape.is_empty() {
+            <div class="toolbar slicer">
+                { field("Slice", &shown, "as in NumPy", choose(false)) }
+                if shape.len() > 2 && !shape.contains(&0) { { for shape.iter().enumerate().map(axis) } }
+            </div>
+            { parsed.err().as_ref().map(failure) }
+        }
+    };
+    (plane, controls)
+}
+
+/// Fixes the leading axes, other than `spared`, at their first index until two are left.
+fn flatten(mut picks: Picks, spared: Option<usize>) -> Picks {
+    let spare = picks.kept().count().saturating_sub(2);
+    for axis in picks.kept().filter(|axis| Some(*axis) != spared).take(spare).collect::<Vec<_>>() {
+        picks.0[axis] = Pick { kept: false, len: picks.0[axis].len.min(1), ..picks.0[axis] };
+    }
+    picks
+}
