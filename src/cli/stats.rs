@@ -123,12 +123,12 @@ fn sketch(bins: &[Bin]) -> Option<String> {
     const WIDTH: usize = 48;
     let core: Vec<&Bin> = bins.iter().filter(|bin| !bin.tail).collect();
     let (low, high) = (core.first()?.low, core.last()?.high);
-    let (place, mut heights) =
-        (|value: f64| (((value - low) / (high - low) * WIDTH as f64) as usize).min(WIDTH - 1), [0.0; WIDTH]);
-    for bin in core {
-        let places = &mut heights[place(bin.low)..=place(bin.high)];
-        let share = bin.count as f64 / places.len() as f64;
-        places.iter_mut().for_each(|height| *height += share);
+    let place = |value: f64| (value - low) / (high - low).max(f64::MIN_POSITIVE) * (WIDTH as f64 - 0.01);
+    let mut heights = [0.0; WIDTH];
+    for (bin, (from, to)) in core.iter().map(|bin| (bin, (place(bin.low), place(bin.high) + 0.001))) {
+        for (left, height) in (0..).map(f64::from).zip(&mut heights) {
+            *height += bin.count as f64 * (to.min(left + 1.0) - from.max(left)).max(0.0) / (to - from);
+        }
     }
     let tallest = heights.iter().copied().fold(0.0, f64::max);
     let bars: String = heights

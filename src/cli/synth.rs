@@ -16,6 +16,7 @@ use crate::{Result, error};
 #[command(
     after_help = "Examples:\n  ckptscope synth demo --sample\n  ckptscope synth big --rows 10000000 --dim 16 --partitions 8\n  ckptscope synth big --rows 10000000 --dim 16 --partitions 8 --churn"
 )]
+#[command(args_override_self = true)]
 pub(super) struct Args {
     /// The folder to write to. No checkpoint in it is overwritten
     dir: PathBuf,

@@ -48,10 +48,22 @@ export async function serveSite() {
   return { url: `http://127.0.0.1:${port}/some/folder/`, close: () => server.close().closeAllConnections() };
 }
 
+const chromiumOptions = () => ({
+  executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
+  args: ["--disable-quic"],
+  ignoreDefaultArgs: ["--hide-scrollbars"],
+});
+
+/** A browser that keeps its storage on disk, as a user's does. */
+export async function launchWithProfile() {
+  const profile = mkdtempSync(join(tmpdir(), "ckptscope-profile-"));
+  const context = await chromium.launchPersistentContext(profile, { ...chromiumOptions(), viewport: { width: 1280, height: 800 } });
+  return { page: context.pages()[0], close: () => context.close().then(() => rmSync(profile, { recursive: true, force: true })) };
+}
+
 export async function launch() {
   const site = await serveSite();
-  const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath, args: ["--disable-quic"], ignoreDefaultArgs: ["--hide-scrollbars"] });
+  const browser = await chromium.launch(chromiumOptions());
   return {
     url: site.url,
     browser,

@@ -1,0 +1,223 @@
+"""Times the command, the page and the peers side by side, and prints Markdown. See docs/performance.md."""
+
+import argparse
+import importlib.util
+import json
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+BINARY = os.environ.get("CKPTSCOPE", str(HERE.parent / "target/release/ckptscope"))
+USUAL = "--rows 10000000 --dim 16 --partitions 8"
+NARROW = "--dim 1 --no-slots --partitions 8 --rows"
+# Later options replace those of the usual input.
+WIDE = {
+    "EmbeddingVariable": "--family embedding-variable --rows 8000000",
+    "TFRA": "--family tfra",
+    "TFRA side files": "--family tfra-side-files",
+    "lookup table": "--family lookup-table --dim 48",
+    "width 8, float16": "--dim 8 --dtype float16",
+    "width 512": "--dim 512 --rows 300000",
+    "string keys": "--family tfra --string-keys --rows 4000000",
+    "1 partition": "--partitions 1",
+    "1,000 partitions": "--partitions 1000",
+    "90% in one partition": "--skew 90",
+    "2,000 tables": "--tables 2000 --rows 1000 --partitions 4",
+    "500,000 entries": "--tables 25000 --rows 16 --partitions 4",
+    "4 GB dense": "--family dense --rows 1000000 --dim 1000 --partitions 1 --no-slots",
+    "tiny": "--rows 100",
+    "10 million, width 1": f"{NARROW} 10000000",
+    "100 million, width 1": f"{NARROW} 100000000",
+}
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float
+    output: str = ""
+
+
+def run(*command: str | Path) -> Run:
+    """Runs a whole process. GNU time reports its memory, which would otherwise include this one's."""
+    with tempfile.TemporaryFile() as output, tempfile.NamedTemporaryFile("r") as memory:
+        started = time.perf_counter()
+        ran = subprocess.run(
+            ["time", "-qf%M", "-o", memory.name, *command], stdout=output, stderr=subprocess.PIPE, check=False
+        )
+        seconds = time.perf_counter() - started
+        if ran.returncode > 1:
+            sys.exit(f"{command}: {ran.stderr.decode()}")
+        output.seek(0)
+        return Run(seconds, int(memory.read()) / 1000, output.read().decode())
+
+
+def read(files: list[Path]) -> Run:
+    def drain(path: Path) -> None:
+        buffer = bytearray(1 << 18)
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(drain, files))
+    return Run(time.perf_counter() - started, 0)
+
+
+def write(path: Path, size: int) -> Run:
+    block, started = random.randbytes(1 << 22), time.perf_counter()
+    with path.open("wb", buffering=0) as file:
+        for _ in range(size >> 22):
+            file.write(block)
+    return Run(time.perf_counter() - started, 0)
+
+
+class Input:
+    """Two steps of a made-up checkpoint, with some of its ids."""
+
+    def __init__(self, scratch: Path, options: str, repeats: int) -> None:
+        self.folder, self.ids_file, self.output = scratch / "input", scratch / "ids.txt", scratch / "out.parquet"
+        self.repeats = repeats
+        shutil.rmtree(self.folder, ignore_errors=True)
+        for step in ([], ["--churn"]):
+            run(BINARY, "synth", self.folder, *f"{USUAL} {options}".split(), *step)
+        os.sync()
+        self.old, self.new = (str(self.folder / f"model.ckpt-{step}") for step in (1000, 2000))
+        self.table = "emb_0" if "--tables" in options else "emb"
+        # The top rows of one dimension lie all over the table.
+        top = run(BINARY, "rows", self.old, self.table, "--by", "values[0]", "--top", "10000", "--json")
+        self.ids = [row["id"] for row in json.loads(top.output)["rows"]]
+        self.ids_file.write_text("\n".join(self.ids))
+
+    def files(self, pattern: str = "") -> list[Path]:
+        return [path for path in self.folder.rglob("*") if path.is_file() and pattern in str(path)]
+
+    def median(self, measure: Callable[[], Run]) -> Run:
+        runs = []
+        for _ in range(self.repeats):
+            self.output.unlink(missing_ok=True)
+            read(self.files())
+            runs.append(measure())
+        self.output.unlink(missing_ok=True)
+        return Run(statistics.median(own.seconds for own in runs), max(own.megabytes for own in runs), runs[0].output)
+
+    def command(self, job: str) -> Run:
+        table = [self.old, self.table]
+        arguments = {
+            "open": ["ls", self.old],
+            "one_id": ["get", *table, "--", self.ids[0]],
+            "many_ids": ["get", *table, "--ids-file", str(self.ids_file)],
+            "verify": ["check", self.old, "--checksums-only"],
+            "check": ["check", self.old],
+            "statistics": ["stats", *table],
+            "neighbours": ["similar", *table, self.ids[0]],
+            "diff": ["diff", self.old, self.new, self.table, "--columns", "values"],
+            "export": ["export", *table, "-o", str(self.output)],
+        }[job]
+        return self.median(lambda: run(BINARY, "--json", *arguments))
+
+    def peer(self, job: str) -> Run:
+        def once() -> Run:
+            ran = run(sys.executable, HERE / "peer.py", job, self.folder, self.ids_file, self.output)
+            return Run(json.loads(ran.output)["seconds"], ran.megabytes, ran.output)
+
+        return self.median(once)
+
+    def page(self, jobs: list[str]) -> dict[str, Any]:
+        netron = importlib.util.find_spec("netron")
+        plan = {"folder": str(self.folder), "table": self.table, "ids": self.ids, "repeats": self.repeats, "jobs": jobs}
+        plan["netron"] = str(Path(netron.origin).parent) if netron and netron.origin else ""
+        ran = subprocess.run(
+            ["node", HERE / "page.js"], input=json.dumps(plan), stdout=subprocess.PIPE, text=True, check=True
+        )
+        return dict(json.loads(ran.stdout))
+
+
+# What the command's JSON must agree with the peer on.
+ANSWERS: dict[str, Callable[[Any], object]] = {
+    "one_id": lambda got: got["rows"][0]["columns"]["Adam_1"],
+    "many_ids": lambda got: sum(row["status"] == "found" for row in got["rows"]),
+    "verify": lambda got: len(got["problems"]),
+    "statistics": lambda got: [column["max"] for column in got["columns"]],
+    "neighbours": lambda got: got["rows"][0]["id"],
+    "diff": lambda got: [got["tables"][0][count] for count in ("added", "removed", "changed")],
+    "export": lambda got: got["rows"],
+}
+JOBS = ["open", "one_id", "many_ids", "verify", "statistics", "check", "neighbours", "diff", "export"]
+
+
+def line(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    line(*cells)
+    line(*["---"] * len(cells))
+
+
+def shown(own: Run | None) -> str:
+    return f"{own.seconds:.3g} s, {own.megabytes:.0f} MB" if own else ""
+
+
+def in_page(page: dict[str, Any], job: str) -> Run | None:
+    return Run(page[job]["seconds"], page[job]["megabytes"]) if job in page else None
+
+
+def usual(data: Input, jobs: list[str], with_page: bool) -> None:
+    page = data.page([*jobs, "netron", "read_limit", "scroll", "cancel"]) if with_page else {}
+    heading("Job", "Peer", "Command", "Ratio", "Page", "Ratio", "Longest page task")
+    for job in jobs:
+        ours = [data.command(job), in_page(page, job)]
+        peer = data.peer(job) if job in ANSWERS else in_page(page, "netron") if job == "open" else None
+        if job in ANSWERS and peer and ours[0]:
+            answers = ANSWERS[job](json.loads(ours[0].output)), json.loads(peer.output)["answer"]
+            assert answers[0] == answers[1], (job, answers)
+        ratios = [f"{peer.seconds / own.seconds:.3g}x" if peer and own else "" for own in ours]
+        longest = f"{page[job]['longest']:.0f} ms" if page.get(job, {}).get("longest") else "under 50 ms" * with_page
+        line(job, shown(peer), shown(ours[0]), ratios[0], shown(ours[1]), ratios[1], longest)
+    first = data.files("ckpt-1000.data")
+    size = sum(path.stat().st_size for path in first)
+    print(f"\nNative read: {data.median(lambda: read(first)).seconds:.3g} s.")
+    print(f"Native write: {data.median(lambda: write(data.output, size)).seconds:.3g} s.")
+    for name in [name for name in ("read_limit", "scroll", "cancel", "start") if name in page]:
+        print(f"Page {name}: {json.dumps(page[name])}")
+
+
+def wide(scratch: Path, names: list[str], jobs: list[str], with_page: bool) -> None:
+    heading("Input", "", *jobs)
+    for name in names:
+        data = Input(scratch, WIDE[name], 1)
+        line(name, "command", *(shown(data.command(job)) for job in jobs))
+        if with_page:
+            page = data.page(jobs)
+            line("", "page", *(shown(in_page(page, job)) for job in jobs))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--wide", nargs="*", choices=WIDE, help="other inputs, with no peers (default: all of them)")
+    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--no-page", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="ckptscope-bench-") as scratch:
+        if options.wide is None:
+            usual(Input(Path(scratch), "", options.repeats), options.jobs, not options.no_page)
+        else:
+            wide(Path(scratch), options.wide or list(WIDE), options.jobs, not options.no_page)
+
+
+main()
