@@ -86,7 +86,9 @@ const onTable = (job) => opened(async (page) => ((await page.getByRole("textbox"
 
 /** @type {Record<string, (page: Page) => Promise<unknown>>} */
 const JOBS = {
-  open: (page) => page.waitForTimeout(500).then(() => timed(page, () => pickFiles(page, firstStep), /What takes the space/)),
+  // A user's click on the picker starts the workers, which then load while the dialog is open.
+  open: (page) => page.mouse.click(5, 5).then(() => page.waitForTimeout(1000)).then(() => JOBS.cold_open(page)),
+  cold_open: (page) => page.locator(".app").waitFor().then(() => timed(page, () => pickFiles(page, firstStep), /What takes the space/)),
   one_id: onTable((page) => lookup(page, plan.ids.slice(0, 1))),
   many_ids: onTable((page) => lookup(page, plan.ids)),
   verify: opened((page) => check(page, "Checksums only")),

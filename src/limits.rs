@@ -14,6 +14,8 @@ pub const RANK: u64 = 254;
 pub const SLICES: u64 = 200_000;
 /// Bytes in something that can only be decoded whole: a graph, a variant tensor, a block of a V1 file.
 pub const WHOLE_BYTES: u64 = 1 << 30;
+/// Rows in a table, or in a tensor that is scanned as one.
+pub const ROWS: u64 = 1_000_000_000_000;
 /// Bytes in one row of one column.
 pub const ROW_BYTES: u64 = 64 << 20;
 /// Elements of a tensor that are held at once.

@@ -56,12 +56,12 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     let (mut features, mut unknown) = (parsed.features.iter(), false);
     let row_bytes: u64 = table.columns().map(|(_, column)| column.row_bytes() + 256).sum();
     for chunk in sought.chunks((CHUNK_BYTES / row_bytes.max(256)).max(1) as usize) {
-        for answer in lookup::answer(context, &table, chunk).await {
-            unknown |= answer.status == Status::Unknown;
-            match &mut rows {
-                Some(rows) => rows.push(out, &to_json(&table, &answer, features.next())),
-                None => print(&table, &answer, features.next(), out),
-            }
+        let answers = lookup::answer(context, &table, chunk).await;
+        unknown |= answers.iter().any(|answer| answer.status == Status::Unknown);
+        let answers: Vec<_> = answers.into_iter().map(|answer| (answer, features.next())).collect();
+        match &mut rows {
+            Some(rows) => rows.push_all(out, answers, |(answer, feature)| to_json(&table, &answer, feature)),
+            None => answers.iter().for_each(|(answer, feature)| print(&table, answer, *feature, out)),
         }
         if out.is_closed() {
             break;

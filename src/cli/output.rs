@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -157,6 +158,21 @@ impl JsonList {
     pub fn follow_with(&mut self, out: &mut Output, name: &str) {
         self.separator = "";
         out.write(|out| write!(out, "],\"{name}\":["));
+    }
+
+    /// Pushes the JSON of each of `items`. Printing floats is most of the work, so it is done on every core.
+    pub fn push_all<T: Send, J: Serialize>(
+        &mut self,
+        out: &mut Output,
+        items: Vec<T>,
+        to_json: impl Fn(T) -> J + Sync,
+    ) {
+        let texts: Vec<_> = items
+            .into_par_iter()
+            .with_min_len(64)
+            .map(|item| serde_json::value::to_raw_value(&to_json(item)))
+            .collect();
+        texts.iter().flatten().for_each(|text| self.push(out, text));
     }
 
     pub fn end(&self, out: &mut Output) {

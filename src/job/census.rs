@@ -209,21 +209,42 @@ impl Round for FindRepeats {
 
     async fn run(&self, task: usize, context: &Context) -> Result<Repeats> {
         let (store, share) = (&self.table.stores[self.store], &self.shares[task]);
-        let (mut seen, mut repeated, mut surplus) =
-            (KeySet::with_capacity(share.ids as usize), KeySet::with_capacity(0), 0);
-        for run in share.runs.clone().filter(|run| self.sound[*run]) {
-            let visit = |step: Span, keys: &Keys| {
-                for index in store.live_stretches(&step).into_iter().flatten() {
-                    if share.has(keys.codes[index]) && !seen.insert(keys, index).1 {
-                        surplus += 1;
-                        if repeated.keys().len() < MOST_LISTED {
-                            repeated.insert(keys, index);
-                        }
+        let spans = || share.runs.clone().filter(|run| self.sound[*run]).map(|run| store.span(run));
+        // A set of all ids would miss the cache at every one. Two bits each clear nearly all of suspicion.
+        let mut bits = vec![0u64; (share.ids as usize / 4).max(2).next_power_of_two()];
+        let (shift, mut suspects) =
+            (64 - bits.len().ilog2(), KeySet::with_capacity(share.ids as usize / 256));
+        for span in spans() {
+            let sift = |_, keys: &Keys| {
+                for (index, code) in keys.codes.iter().enumerate().filter(|(_, code)| share.has(**code)) {
+                    let hash = (*code as u64 ^ *code as u64 >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+                    let (word, own) = (
+                        &mut bits[(hash >> shift) as usize],
+                        1 << (hash >> 20 & 63) | 1 << (hash >> 26 & 63),
+                    );
+                    if std::mem::replace(word, *word | own) & own == own {
+                        suspects.insert(keys, index);
                     }
                 }
             };
-            plan::scan_keys(&context.reader, store, &store.span(run), visit).await?;
+            plan::scan_keys(&context.reader, store, &span, sift).await?;
         }
-        Ok(Repeats { surplus, ids: repeated.into() })
+        let (mut copies, mut repeats) = (vec![0u64; suspects.keys().len()], Repeats::default());
+        for span in spans().filter(|_| !suspects.keys().is_empty()) {
+            let count = |step: Span, keys: &Keys| {
+                let first = store.runs[step.run].first + step.rows.start;
+                suspects.find_all(keys, |index, number| {
+                    copies[number] += u64::from(!store.is_hidden(first + index as u64))
+                });
+            };
+            plan::scan_keys(&context.reader, store, &span, count).await?;
+        }
+        for (number, copies) in copies.into_iter().enumerate().filter(|(_, copies)| *copies > 1) {
+            repeats.surplus += copies - 1;
+            if repeats.ids.len() < MOST_LISTED {
+                repeats.ids.push_from(suspects.keys(), number);
+            }
+        }
+        Ok(repeats)
     }
 }

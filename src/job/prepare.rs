@@ -34,6 +34,10 @@ pub async fn for_lookup(context: &Context, mut table: Arc<Table>) -> Arc<Table> 
 
 /// Readies `table` for jobs that go through its rows: also counts the live ones, where that takes a scan.
 pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>> {
+    for store in &table.stores {
+        crate::limits::check("rows", store.stored_rows(), crate::limits::ROWS)
+            .map_err(|e| e.within(&table.name))?;
+    }
     let mut table = for_lookup(context, table).await;
     for store in 0..table.stores.len() {
         if table.stores[store].hidden.is_none() {

@@ -14,10 +14,12 @@ const BINS_PER_OCTAVE: u16 = 8;
 /// The first bin of infinities and NaNs.
 const NOT_FINITE: u16 = NEGATIVE - BINS_PER_OCTAVE;
 /// Neighbours often share a bin, and would wait on each other's increments without copies to take turns in.
-const COPIES: usize = 2;
+const COPIES: usize = 4;
+/// Keeps a bin's copies from sharing their low address bits, which a processor would take for a dependency.
+const PADDING: usize = 48;
 
 /// Bins that are being filled. One takes fewer than 2^32 numbers.
-pub struct Counts(Box<[[u32; BINS]; COPIES]>);
+pub struct Counts(Box<[[u32; BINS + PADDING]; COPIES]>);
 
 impl Default for Counts {
     fn default() -> Self {

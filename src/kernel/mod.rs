@@ -18,6 +18,11 @@ use crate::array::{Array, DType, Scalar};
 pub trait Real: Copy + Default + PartialOrd + Into<f64> {
     /// The number of its [`Histogram`] bin.
     fn bin(self) -> u16;
+
+    /// The same number as a double.
+    fn widen(self) -> f64 {
+        self.into()
+    }
 }
 
 impl Real for f32 {

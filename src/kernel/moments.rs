@@ -35,7 +35,7 @@ impl Moments {
 }
 
 /// Narrow rows are taken several at a time, to fill at least this many lanes.
-const FEWEST_LANES: usize = 32;
+const FEWEST_LANES: usize = 128;
 /// Lines of lanes that are added up before the sums are stored.
 const BLOCK: usize = 4;
 
@@ -120,10 +120,11 @@ fn add_blocks<T: Real>(values: &[T], origins: &[f64], sums: &mut [f64], squares:
     let lanes = origins.len();
     let (sums, squares) = (&mut sums[..lanes], &mut squares[..lanes]);
     for block in values.chunks_exact(BLOCK * lanes) {
-        let lines: [&[T]; BLOCK] = std::array::from_fn(|line| &block[line * lanes..][..lanes]);
+        let line = |number: usize| &block[number * lanes..][..lanes];
+        let (a, b, c, d) = (line(0), line(1), line(2), line(3));
         for lane in 0..lanes {
-            let [a, b, c, d]: [f64; BLOCK] =
-                std::array::from_fn(|line| lines[line][lane].into() - origins[lane]);
+            let offset = |line: &[T]| line[lane].into() - origins[lane];
+            let (a, b, c, d) = (offset(a), offset(b), offset(c), offset(d));
             sums[lane] += (a + b) + (c + d);
             squares[lane] += (a * a + b * b) + (c * c + d * d);
         }

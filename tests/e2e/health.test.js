@@ -37,7 +37,7 @@ inSample("a bar of a histogram lists as many rows as it counts", async (page) =>
   await sees(page, "no spread at all in 11");
   await sees(page, "Largest norms");
   const bar = page.getByRole("figure", { name: "Histogram of norm(values)" }).getByRole("button").nth(5);
-  const [, rows] = /: ([\d,]+ rows?)$/.exec(await bar.getAttribute("aria-label"));
+  const [, rows] = /: ([\d,]+ rows?)$/.exec(await bar.getAttribute("title"));
   await bar.click();
   await sees(page, new RegExp(`^${rows} match`));
 });

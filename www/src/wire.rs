@@ -61,8 +61,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         .map_err(|cause| error!("a message from a worker is garbled: {cause}. Reload the page"))
 }
 
-/// A message with an attachment, such as `File`s, and the list of what posting it may move rather than copy.
-pub fn pack(message: &impl Serialize, attachment: &JsValue) -> (JsValue, JsValue) {
+/// A message, and the list of what posting it may move rather than copy.
+type Packed = (JsValue, JsValue);
+
+/// Packs a message with an attachment, such as `File`s.
+pub fn pack(message: &impl Serialize, attachment: &JsValue) -> Packed {
     let bytes = Uint8Array::from(&encode(message)[..]);
     (Array::of2(&bytes, attachment).into(), Array::of1(&bytes.buffer()).into())
 }
@@ -85,7 +88,7 @@ pub fn js_error(thrown: &JsValue) -> Error {
 pub struct Link {
     worker: Worker,
     /// Orders that wait for the worker to be ready.
-    waiting: Rc<RefCell<Option<Vec<(JsValue, JsValue)>>>>,
+    waiting: Rc<RefCell<Option<Vec<Packed>>>>,
     _listeners: [EventListener; 2],
 }
 

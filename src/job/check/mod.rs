@@ -69,7 +69,7 @@ pub async fn run(
             Item::Table(table) => examine(context, table, &mut problems).await,
             Item::Tensor(tensor, _) if tensor.dtype.is_float() || tensor.dtype.is_complex() => {
                 // A flaw in the slices is reported already, and would only fail the read again.
-                if tensor.flaw().is_none() {
+                if tensor.elements() > 0 && tensor.flaw().is_none() {
                     problems.extend(values::examine(context, &Arc::new(dense::table(tensor)), false).await);
                 }
             }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::lookup::{self, Status};
 use super::{Context, Round, Selection, plan, stats};
 use crate::array::Id;
-use crate::kernel::{Decoder, with_numbers};
+use crate::kernel::{Decoder, Real, with_numbers};
 use crate::table::{ColumnAt, Role, Span, Table};
 use crate::{Error, Result, bail, error, limits};
 
@@ -134,7 +134,7 @@ async fn likeness(context: &Context, table: &Arc<Table>, id: &Id, metric: Metric
             answer.reason.unwrap_or_default()
         );
     };
-    let vector: Vec<f64> = with_numbers!(Decoder::default().decode(array), values => values.iter().copied().map(f64::from).collect());
+    let vector: Vec<f64> = with_numbers!(Decoder::default().decode(array), values => values.iter().map(|value| Real::widen(*value)).collect());
     if !vector.iter().all(|value| value.is_finite()) {
         bail!("the row of {id} holds NaN or infinity, so nothing is near it");
     } else if metric == Metric::Cosine && vector.iter().all(|value| *value == 0.0) {

@@ -15,6 +15,9 @@ use super::{Context, Round, plan};
 use crate::table::{ColumnAt, Role, Span, Table};
 use crate::{Error, Result};
 
+/// Is offered a result so far, which is worked out only if it is taken.
+pub type Offer<'a, T> = &'a dyn Fn(&dyn Fn() -> T);
+
 /// One column, as far as it has been read.
 #[derive(Clone)]
 pub(crate) struct Scanned {
@@ -31,13 +34,13 @@ pub(crate) struct Scanned {
 }
 
 /// Statistics of `columns`. A damaged run is left out, and named. `step` is the checkpoint's, for ages.
-/// `partial` is offered the statistics so far, and need not take them.
+
 pub async fn of(
     context: &Context,
     table: &Arc<Table>,
     columns: &[ColumnAt],
     step: Option<u64>,
-    partial: &dyn Fn(&dyn Fn() -> Stats),
+    partial: Offer<'_, Stats>,
 ) -> Stats {
     context.progress.expect(columns.iter().map(|at| table.column_bytes(*at)).fold(0, u64::saturating_add));
     let mut timed = Vec::new();
@@ -71,7 +74,7 @@ pub(crate) async fn scan(
     context: &Context,
     table: &Arc<Table>,
     columns: &[(ColumnAt, Option<i64>)],
-    partial: &dyn Fn(&dyn Fn() -> Vec<Scanned>),
+    partial: Offer<'_, Vec<Scanned>>,
 ) -> Vec<Scanned> {
     let task_bytes =
         plan::task_bytes(columns.iter().map(|(at, _)| table.column_bytes(*at)).fold(0, u64::saturating_add));

@@ -25,7 +25,8 @@ thread_local! {
     static STATE: RefCell<State> = RefCell::default();
 }
 
-/// Starts the engine unless it is running.
+/// Starts the engine unless it is running. The start page does without it, and wakes it at the first sign of use,
+/// so that it loads while the user is still choosing files.
 pub fn wake() {
     if STATE.with_borrow(|state| state.engine.is_some()) {
         return;

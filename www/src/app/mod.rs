@@ -158,7 +158,7 @@ fn App() -> Html {
             end.emit(event);
         })
     };
-    use_effect_with(files.by_path.is_empty(), |_| client::wake());
+
     let failure = failure.as_ref().map(widgets::failure);
     let body = match steps.reply.clone().filter(|_| !files.by_path.is_empty()).or(remote.steps) {
         Some(steps) => {
@@ -176,7 +176,7 @@ fn App() -> Html {
         },
     };
     html! {
-        <div class={classes!("app", dragging.then_some("dragging"))} ondragover={drag(true)} ondragleave={drag(false)} {ondrop}>
+        <div class={classes!("app", dragging.then_some("dragging"))} onpointerdown={|_| client::wake()} onfocusin={|_| client::wake()} ondragover={drag(true)} ondragleave={drag(false)} {ondrop}>
             <input ref={&pickers[0]} type="file" multiple=true hidden=true aria-label="Files" onchange={&onchange} />
             <input ref={&pickers[1]} type="file" webkitdirectory=true hidden=true aria-label="Folder" {onchange} />
             { body }

@@ -86,7 +86,7 @@ fn space(env: &Env) -> Html {
         match entry {
             Some(entry) => {
                 let class = if entry.kind.is_none() { "table" } else { "tensor" };
-                html! { <button {class} {style} aria-label={title.clone()} {title} onclick={env.router.to(env.route().item(&entry.name))}>{ caption }</button> }
+                html! { <button {class} {style} {title} onclick={env.router.to(env.route().item(&entry.name))}>{ caption }</button> }
             }
             None => html! { <div {style} {title}>{ caption }</div> },
         }

@@ -44,11 +44,11 @@ pub fn chart(
         );
         let (class, caption) = (
             classes!("bar", class, (height > 0.0).then_some("filled")),
-            caption.map(|caption| html! { <span>{ caption }</span> }),
+            caption.map(|caption| html! { <span aria-hidden="true">{ caption }</span> }),
         );
         match onclick {
             Some(onclick) => {
-                html! { <button {class} {style} aria-label={title.clone()} {title} {onclick} {tabindex}>{ caption }</button> }
+                html! { <button {class} {style} {title} {onclick} {tabindex}>{ caption }</button> }
             }
             None => html! { <div {class} {style} {title}>{ caption }</div> },
         }
