@@ -16,6 +16,15 @@ use crate::array::{Array, DType, Scalar};
 
 /// A float that kernels work on.
 pub trait Real: Copy + Default + PartialOrd + Into<f64> {
+    /// An integer of the same size.
+    type Key: Copy + Ord;
+
+    /// An integer that sorts as the number does. Compilers vectorise the least of integers, but not of floats.
+    fn key(self) -> Self::Key;
+
+    /// The number that has this key.
+    fn from_key(key: Self::Key) -> Self;
+
     /// The number of its [`Histogram`] bin.
     fn bin(self) -> u16;
 
@@ -25,7 +34,25 @@ pub trait Real: Copy + Default + PartialOrd + Into<f64> {
     }
 }
 
+/// A negative float's other bits count the wrong way, so they are flipped.
+macro_rules! keyed_by {
+    ($key:ty) => {
+        type Key = $key;
+
+        #[inline(always)]
+        fn key(self) -> $key {
+            let bits = self.to_bits() as $key;
+            bits ^ (bits >> (<$key>::BITS - 1) & <$key>::MAX)
+        }
+
+        fn from_key(key: $key) -> Self {
+            Self::from_bits(Self::from_bits(key as _).key() as _)
+        }
+    };
+}
+
 impl Real for f32 {
+    keyed_by!(i32);
     #[inline(always)]
     fn bin(self) -> u16 {
         (self.to_bits() >> histogram::DROPPED_BITS) as u16
@@ -33,6 +60,7 @@ impl Real for f32 {
 }
 
 impl Real for f64 {
+    keyed_by!(i64);
     #[inline(always)]
     fn bin(self) -> u16 {
         // Cutting the mantissa first keeps the conversion from rounding into the next bin.

@@ -134,17 +134,10 @@ fn add_blocks<T: Real>(values: &[T], origins: &[f64], sums: &mut [f64], squares:
 /// The least and greatest of some finite numbers, and how many are zero.
 #[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx2")))]
 fn extremes<T: Real>(values: &[T]) -> (f64, f64, u64) {
-    const LANES: usize = 16;
-    let (chunks, rest) = values.as_chunks::<LANES>();
-    let (mut least, mut greatest) = ([values[0]; LANES], [values[0]; LANES]);
-    for chunk in chunks {
-        least = std::array::from_fn(|lane| if chunk[lane] < least[lane] { chunk[lane] } else { least[lane] });
-        greatest =
-            std::array::from_fn(
-                |lane| if chunk[lane] > greatest[lane] { chunk[lane] } else { greatest[lane] },
-            );
+    let (mut least, mut greatest, mut zeros) = (values[0].key(), values[0].key(), 0u32);
+    for value in values {
+        (least, greatest) = (least.min(value.key()), greatest.max(value.key()));
+        zeros += u32::from(*value == T::default());
     }
-    let zeros: u32 = values.iter().map(|value| u32::from(*value == T::default())).sum();
-    let all = least.iter().chain(&greatest).chain(rest).map(|value| (*value).into());
-    (all.clone().fold(f64::INFINITY, f64::min), all.fold(f64::NEG_INFINITY, f64::max), zeros.into())
+    (T::from_key(least).into(), T::from_key(greatest).into(), zeros.into())
 }

@@ -62,12 +62,7 @@ pub(crate) enum Measure {
 /// A float's key; NaN has none.
 #[inline]
 pub(super) fn float_key(value: f64) -> Option<i64> {
-    (!value.is_nan()).then(|| flip((value + 0.0).to_bits() as i64))
-}
-
-#[inline]
-fn flip(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
+    (!value.is_nan()).then(|| (value + 0.0).key())
 }
 
 impl Measure {
@@ -95,7 +90,7 @@ impl Measure {
 
     /// The figure that a key stands for.
     pub fn figure(&self, table: &Table, key: i64) -> f64 {
-        if self.is_integer(table) { key as f64 } else { f64::from_bits(flip(key) as u64) }
+        if self.is_integer(table) { key as f64 } else { f64::from_key(key) }
     }
 
     /// Calls `visit` with the number in `span`, and the key, of each row that has the column.

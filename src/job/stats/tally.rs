@@ -209,7 +209,9 @@ impl NumberTallier {
         self.scratch.iter_mut().for_each(|norm| *norm = norm.sqrt());
         self.norms.add(&self.scratch);
         let mut bar = tally.largest.get(LARGEST - 1).map_or(-1.0, |(norm, _)| *norm);
-        for (row, norm) in (position..).zip(&self.scratch) {
+        // Nearly every step has no row worth noting, and this test of that is vectorised.
+        let notable = self.scratch.iter().fold(false, |any, norm| any | (*norm == 0.0) | (*norm > bar));
+        for (row, norm) in (position..).zip(if notable { &self.scratch[..] } else { &[] }) {
             if *norm == 0.0 {
                 tally.zero_rows.push(row);
             }

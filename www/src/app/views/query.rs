@@ -84,7 +84,7 @@ pub(super) fn QueryTab(props: &TabProps) -> Html {
                 }
                 { field("Top", "top", USUAL_COUNT) }
             </div>
-            { query.as_ref().err().map(widgets::failure) }
+            { widgets::maybe(query.as_ref().err().map(widgets::failure)) }
             { counted.standing.view("Reading every row") }
             if let Some((list, counted)) = list.clone().zip(counted.reply) {
                 { for counted.doubts.iter().take(3).map(|doubt| widgets::failure(&doubt.clone().within("The list may be wrong or incomplete"))) }

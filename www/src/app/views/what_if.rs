@@ -52,11 +52,11 @@ pub(super) fn WhatIfTab(props: &TabProps) -> Html {
                 }
             </div>
             { evicted.standing.view("Counting") }
-            { evicted.reply.map(|evicted| widgets::facts([("Freed", amount(evicted.freed)), ("Kept", amount(evicted.kept))])) }
+            { widgets::maybe(evicted.reply.map(|evicted| widgets::facts([("Freed", amount(evicted.freed)), ("Kept", amount(evicted.kept))]))) }
             <h2>{ "Restore onto other servers" }</h2>
             <div class="toolbar">{ field("Servers", "servers") }</div>
             { restored.standing.view("Routing every id") }
-            { restored.reply.map(|restored| restore(&env, &restored, all)) }
+            { widgets::maybe(restored.reply.map(|restored| restore(&env, &restored, all))) }
         </>
     }
 }

@@ -40,7 +40,8 @@ pub fn name(name: &str) -> Html {
     html! { <bdi dir="ltr">{ &*text::printable(name) }</bdi> }
 }
 
-/// The content, if there is any.
+/// The content, if there is any. It is always one node: a bare `Option` that comes and goes makes Yew rebuild the
+/// siblings before it, which lose their state.
 pub fn maybe(content: Option<impl Into<Html>>) -> Html {
     content.map(Into::into).unwrap_or_default()
 }
