@@ -163,7 +163,8 @@ impl<'a> FromIterator<&'a Id> for Keys {
 #[serde(from = "Keys", into = "Keys")]
 pub struct KeySet {
     keys: Keys,
-    /// 0 for a vacant slot, or else an id's number plus one. The length is a power of two.
+    /// 0 for a vacant slot, or else an id's number plus one, under its [tag](Self::tag). The length is a power
+    /// of two.
     slots: Vec<u32>,
     shift: u32,
 }
@@ -184,20 +185,38 @@ impl KeySet {
 
     #[inline]
     fn home(&self, code: i64) -> usize {
-        ((code as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> self.shift) as usize
+        (Self::hash(code) >> self.shift) as usize
+    }
+
+    #[inline]
+    fn hash(code: i64) -> u64 {
+        (code as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    /// More bits of the hash, in those of a slot that no number needs. They spare most loads of a wrong id.
+    #[inline]
+    fn tag(&self, code: i64) -> u32 {
+        (Self::hash(code) << (64 - self.shift) >> 32) as u32 & !(self.slots.len() - 1) as u32
+    }
+
+    /// The first number under the tag of `code` that `is_it` accepts, or else the vacant slot that ends the search.
+    #[inline]
+    fn walk(&self, code: i64, is_it: impl Fn(usize) -> bool) -> Result<usize, usize> {
+        let (mut slot, tag, mask) = (self.home(code), self.tag(code), self.slots.len() - 1);
+        while self.slots[slot] != 0 {
+            let number = ((self.slots[slot] ^ tag) as usize).wrapping_sub(1);
+            if number < mask && is_it(number) {
+                return Ok(number);
+            }
+            slot = (slot + 1) & mask;
+        }
+        Err(slot)
     }
 
     /// The number of the id at `index` of `keys`, or else the vacant slot where it belongs.
     #[inline]
     fn probe(&self, keys: &Keys, index: usize) -> Result<usize, usize> {
-        let mut slot = self.home(keys.codes[index]);
-        while let Some(number) = (self.slots[slot] as usize).checked_sub(1) {
-            if self.keys.same(number, keys, index) {
-                return Ok(number);
-            }
-            slot = (slot + 1) & (self.slots.len() - 1);
-        }
-        Err(slot)
+        self.walk(keys.codes[index], |number| self.keys.same(number, keys, index))
     }
 
     /// The number of the id at `index` of `keys`.
@@ -231,14 +250,16 @@ impl KeySet {
         }
     }
 
-    /// Brings what the probes for `codes` will touch into the cache. In a large set each probe would wait for
-    /// memory twice; these loads depend on no branch, so they wait together.
-    pub fn warm(&self, codes: impl Iterator<Item = i64> + Clone) {
-        let slots = codes.map(|code| self.slots[self.home(code)] as usize);
-        std::hint::black_box(slots.clone().fold(0, |all, slot| all ^ slot));
-        if !self.keys.is_empty() {
-            std::hint::black_box(slots.fold(0, |all, slot| all ^ self.keys.codes[slot.saturating_sub(1)]));
-        }
+    /// Brings the slots for `codes` into the cache. In a large set each probe would wait for memory in turn;
+    /// these loads depend on no branch, so they wait together.
+    pub fn warm(&self, codes: impl Iterator<Item = i64>) {
+        std::hint::black_box(codes.fold(0, |all, code| all ^ self.slots[self.home(code)]));
+    }
+
+    /// Going by the slots alone, the number that the id with this code most likely has. `None` is certain.
+    #[inline]
+    pub fn guess(&self, code: i64) -> Option<usize> {
+        self.walk(code, |_| true).ok()
     }
 
     /// Adds the id at `index` of `keys`. Gives its number, and whether it is new.
@@ -251,7 +272,7 @@ impl KeySet {
             Ok(number) => (number, false),
             Err(slot) => {
                 self.keys.push_from(keys, index);
-                self.slots[slot] = self.keys.len() as u32;
+                self.slots[slot] = self.tag(keys.codes[index]) | self.keys.len() as u32;
                 (self.keys.len() - 1, true)
             }
         }
@@ -263,7 +284,7 @@ impl KeySet {
         self.shift -= 1;
         for number in 0..self.keys.len() {
             if let Err(slot) = self.probe(&self.keys, number) {
-                self.slots[slot] = number as u32 + 1;
+                self.slots[slot] = self.tag(self.keys.codes[number]) | (number as u32 + 1);
             }
         }
     }

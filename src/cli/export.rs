@@ -18,7 +18,7 @@ use crate::{Result, bail, error, text};
 /// Write a table or a tensor as Parquet, NumPy, JSON Lines, CSV or Embedding Projector files
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ckptscope export runs/ctr user_id -o users.parquet\n  ckptscope export runs/ctr user_id --columns values -o - | head\n  ckptscope export runs/ctr dnn/kernel -o kernel.npy\n  ckptscope export runs/ctr user_id --part 3/8 -o users/3.parquet"
+    after_help = "Examples:\n  ckptscope export runs/ctr user_id -o users.parquet\n  ckptscope export runs/ctr user_id --columns values -o - | head\n  ckptscope export runs/ctr user_id --where \"norm > 5\" -o large.csv\n  ckptscope export runs/ctr dnn/kernel -o kernel.npy\n  ckptscope export runs/ctr user_id --part 3/8 -o users/3.parquet"
 )]
 pub(super) struct Args {
     /// A checkpoint's prefix, any of its files, or its folder
@@ -86,14 +86,11 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     let format = args.file.format(&args.output)?;
     let (folder, candidate) = session.find(&args.path, out).await?;
     let checkpoint = session.open_candidate(&folder, &candidate, &args.open).await?;
-    let (table, selection) = match args.query.is_narrowing() {
-        false => (args.query.table(session, &checkpoint, &args.name).await?, Selection::All),
+    let (table, selection, doubts) = match args.query.is_narrowing() {
+        false => (args.query.table(session, &checkpoint, &args.name).await?, Selection::All, Vec::new()),
         true => {
             let (table, matches) = args.query.select(session, &checkpoint, &args.name).await?;
-            if let Some(doubt) = matches.doubts.first().filter(|_| !args.salvage) {
-                bail!("the rows cannot be chosen: {doubt}. Give --salvage to export those that are sound");
-            }
-            (table, matches.selection)
+            (table, matches.selection, matches.doubts)
         }
     };
     checkpoint.notes.iter().chain(&table.notes).for_each(|note| out.note(note));
@@ -104,7 +101,8 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         None
     };
     let Args { columns, partition, part, per_partition, salvage, .. } = args;
-    let request = Request { format, columns, partition, part, per_partition, salvage, tensor_shape, score };
+    let request =
+        Request { format, columns, partition, part, per_partition, salvage, tensor_shape, score, doubts };
     let destination = Destination::open(&args.output, &request, args.file.force, &[&folder])?;
     let Some(written) = write(session, table, selection, request, destination, out).await? else {
         return Ok(Outcome::Fine);
@@ -137,11 +135,7 @@ pub(super) async fn write(
     report.notes.iter().for_each(|note| out.note(note));
     report.left_out.iter().for_each(|lost| out.note(format!("Left out: {lost}")));
     if !files.is_empty() {
-        let checksums = match &*report.integrity {
-            "verified" => "checksums verified",
-            "unchecked" => "from segments that were not read whole, so not all checksums were checked",
-            _ => "stored without checksums",
-        };
+        let checksums = report.checksums();
         let files = text::join(files.iter().map(|file| file.display()));
         out.note(format!(
             "Wrote {} to {files} ({}, {checksums})",

@@ -1,5 +1,6 @@
 //! One id across the steps of a training run.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -94,10 +95,10 @@ struct Trail {
 
 /// Looks `ids` up in the table called `name` at each of `steps`, which `open` opens, and gives each id's points. A step that cannot
 /// be read is unknown, and spares the others.
-pub async fn trace(
+pub async fn trace<C: Borrow<Checkpoint>>(
     context: &Context,
     steps: &[&Candidate],
-    open: impl AsyncFn(&Candidate) -> Result<Checkpoint>,
+    open: impl AsyncFn(&Candidate) -> Result<C>,
     name: &str,
     ids: &[Id],
 ) -> Vec<Vec<Point>> {
@@ -115,7 +116,8 @@ pub async fn trace(
             events: Vec::new(),
         };
         let found = async {
-            let checkpoint = open(candidate).await?;
+            let opened = open(candidate).await?;
+            let checkpoint: &Checkpoint = opened.borrow();
             let table: Arc<Table> = match checkpoint.table(name) {
                 Err(_) if checkpoint.bundle.gaps.is_empty() => return Ok(None),
                 table => prepare::for_lookup(context, table?).await,

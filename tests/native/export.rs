@@ -66,6 +66,21 @@ fn damage_fails_an_export_unless_it_is_a_salvage() {
 }
 
 #[test]
+fn a_query_is_exported_as_it_is_listed() {
+    let source = fixture("tfra/tf1_adam_3shards");
+    for query in [&["--top", "5"][..], &["--where", "values[0] < 0"]] {
+        let listed = json(&[&["rows", &source, "embedding/user"], query].concat());
+        let written = run(&[&["export", &source, "embedding/user", "-o", "-"], query].concat()).stdout;
+        let ids: Vec<Value> =
+            written.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["id"].clone()).collect();
+        assert!(ids.len() > 1);
+        assert_eq!(ids, list(&listed["rows"]).iter().map(|row| row["id"].clone()).collect::<Vec<_>>());
+    }
+    let damaged = ["export", &fixture("deeprec-hash-table/missing-shard"), "emb", "--top", "3", "-o", "-"];
+    assert_eq!([run(&damaged).status, run(&[&damaged[..], &["--salvage"]].concat()).status], [2, 1]);
+}
+
+#[test]
 fn nothing_is_overwritten_unasked_and_no_input_ever() {
     let dir = scratch_copy("tfra/tf1_two_steps");
     let export = |name: &str, more: &[&str]| {

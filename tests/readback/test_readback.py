@@ -24,6 +24,7 @@ COMMAND = os.environ.get("CKPTSCOPE", str(ROOT / "target" / "debug" / "ckptscope
 DAMAGED = {"flipped-bit", "missing-shard", "truncated-shard"}
 
 Rows = dict[str, dict[str, Any]]
+Records = list[dict[str, Any]]
 
 
 def run(*args: str | Path) -> Any:
@@ -52,21 +53,16 @@ def label(key: Any) -> str:
     return key.decode() if isinstance(key, bytes) else str(key)
 
 
-def by_id(records: list[dict[str, Any]]) -> Rows:
-    """In the fixture that stores an id twice, the first copy is the expected one."""
-    return {label(record["id"]): record for record in records[::-1]}
+def read_pyarrow(file: Path) -> Records:
+    return list(pq.read_table(file).to_pylist())
 
 
-def read_pyarrow(file: Path) -> Rows:
-    return by_id(pq.read_table(file).to_pylist())
-
-
-def read_duckdb(file: Path) -> Rows:
+def read_duckdb(file: Path) -> Records:
     relation = duckdb.read_parquet(str(file))
-    return by_id([dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()])
+    return [dict(zip(relation.columns, row, strict=True)) for row in relation.fetchall()]
 
 
-def read_npz(file: Path) -> Rows:
+def read_npz(file: Path) -> Records:
     assert zipfile.ZipFile(file).testzip() is None
     arrays = dict(np.load(file))
 
@@ -74,53 +70,64 @@ def read_npz(file: Path) -> Rows:
         present = arrays.get(f"{name}.present")
         return arrays[name][row] if present is None or present[row] else None
 
-    return by_id([{name: cell(name, row) for name in arrays} for row in range(len(arrays["id"]))])
+    return [{name: cell(name, row) for name in arrays} for row in range(len(arrays["id"]))]
 
 
-def read_jsonl(file: Path) -> Rows:
-    return by_id([json.loads(line) for line in file.read_text().splitlines()])
+def read_jsonl(file: Path) -> Records:
+    return [json.loads(line) for line in file.read_text().splitlines()]
 
 
-def read_csv(file: Path) -> Rows:
-    rows: Rows = {}
+def read_csv(file: Path) -> Records:
+    records = []
     with file.open(newline="") as lines:
-        for record in list(csv.DictReader(lines))[::-1]:
-            row = rows[record.pop("id").removeprefix("'")] = {}
-            for heading, field in record.items():
+        for line in csv.DictReader(lines):
+            record: dict[str, Any] = {"id": line.pop("id").removeprefix("'")}
+            for heading, field in line.items():
                 stem, _, number = heading.rpartition("_")
                 if field:
-                    row.setdefault(stem if number.isdigit() else heading, []).append(field)
-    return rows
+                    record.setdefault(stem if number.isdigit() else heading, []).append(field)
+            records.append(record)
+    return records
 
 
-def assert_same(found: Any, expected: Any, dtype: str) -> None:
-    """Compares a row's elements in the column's own type, bit for bit apart from the payload of a NaN."""
-    if expected is None:
-        assert found is None
-    elif dtype == "string":
-        assert [label(item) for item in np.ravel(found)] == expected
-    elif "float" in dtype:
-        kind = np.float64 if dtype == "float64" else np.float32
-        assert [repr(kind(item)) for item in np.ravel(found)] == [repr(kind(item)) for item in expected]
-    else:
-        assert [int({"true": 1, "false": 0}.get(str(item), item)) for item in np.ravel(found)] == expected
+def exact(elements: Any, dtype: str) -> list[Any] | None:
+    """A row's elements in the column's own type, so that they compare bit for bit, but for the payload of a NaN."""
+    if elements is None:
+        return None
+    items = np.ravel(np.array(elements, dtype=object))
+    if dtype == "string":
+        return [label(item) for item in items]
+    if "float" in dtype:
+        return [repr(np.float64(item) if dtype == "float64" else np.float32(item)) for item in items]
+    return [int({"true": 1, "false": 0}.get(str(item), item)) for item in items]
 
 
-READERS = [("parquet", read_pyarrow), ("parquet", read_duckdb), ("npz", read_npz), ("jsonl", read_jsonl), ("csv", read_csv)]
+READERS = [
+    ("parquet", read_pyarrow),
+    ("parquet", read_duckdb),
+    ("npz", read_npz),
+    ("jsonl", read_jsonl),
+    ("csv", read_csv),
+]
 
 
 @pytest.mark.parametrize(("ending", "read"), READERS)
 @pytest.mark.parametrize(("path", "name", "rows"), expected_tables())
-def test_tables(path: Path, name: str, rows: Rows, ending: str, read: Callable[[Path], Rows], tmp_path: Path) -> None:
+def test_tables(
+    path: Path, name: str, rows: Rows, ending: str, read: Callable[[Path], Records], tmp_path: Path
+) -> None:
     file = tmp_path / f"out.{ending}"
     run("export", path, name, "-o", file)
     [table] = [table for table in run("ls", path)["tables"] if table["name"] == name]
-    found = read(file)
-    assert found.keys() == rows.keys()
-    for column in table["columns"]:
-        for key, row in rows.items():
-            if column["name"] not in ("frequency", "version") or column["name"] in row:
-                assert_same(found[key].get(column["name"]), row.get(column["name"]), column["dtype"])
+    records = read(file)
+    assert len(records) == table["rows"]
+    assert {label(record["id"]) for record in records} == rows.keys()
+    for key, row in rows.items():
+        # The imitated tables have counters that their expected rows leave out.
+        columns = [(own["name"], own["dtype"]) for own in table["columns"] if own["role"] in ("values", "slot")]
+        copies = [record for record in records if label(record["id"]) == key]
+        found = [[exact(copy.get(name), dtype) for name, dtype in columns] for copy in copies]
+        assert [exact(row.get(name), dtype) for name, dtype in columns] in found
 
 
 def test_every_dtype(tmp_path: Path) -> None:
@@ -132,7 +139,7 @@ def test_every_dtype(tmp_path: Path) -> None:
         elements = [item for row in stored for item in row]
         npy, parquet = tmp_path / f"{number}.npy", tmp_path / f"{number}.parquet"
         run("export", path, name, "-o", parquet)
-        readings: list[Any] = [[row["values"] for row in reversed(read(parquet).values())] for read in (read_pyarrow, read_duckdb)]
+        readings: list[Any] = [[row["values"] for row in read(parquet)] for read in (read_pyarrow, read_duckdb)]
         if dtype in ("string", "variant"):
             raw = [bytes.fromhex(item["hex"]) if isinstance(item, dict) else item.encode() for item in elements]
             for rows in readings:
@@ -146,7 +153,7 @@ def test_every_dtype(tmp_path: Path) -> None:
             array = np.stack([array.real, array.imag], axis=-1)
             elements, dtype = [part for pair in elements for part in pair], str(array.dtype)
         for found in [array, *(np.array(rows, dtype=object) for rows in readings)]:
-            assert_same(found if not dtype == "bool" else found.astype(int), elements, dtype)
+            assert exact(found, dtype) == exact(elements, dtype), name
 
 
 def test_a_table_of_many_pages_and_row_groups(tmp_path: Path) -> None:

@@ -13,6 +13,8 @@ use super::{Outcome, Output, Session};
 use crate::checkpoint::{Checkpoint, Item};
 use crate::job::diff::{self, Entry, List, Options, Structure, TableDiff, TensorDiff, Tolerance};
 use crate::job::export::Request;
+use crate::job::heatmap::{self, Heatmap};
+use crate::model::picks::{Pick, Picks};
 use crate::table::Table;
 use crate::{Result, bail, text};
 
@@ -82,6 +84,8 @@ struct Report {
     labels: [String; 2],
     tables: Vec<Compared<TableDiff>>,
     tensors: Vec<Compared<TensorDiff>>,
+    /// For a tensor that was named and has changed, a plane of the difference.
+    heatmap: Option<(Picks, Heatmap)>,
     doubts: Vec<String>,
     differs: bool,
 }
@@ -138,6 +142,7 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         labels: found.each_ref().map(|(_, candidate)| candidate.label.clone()),
         tables: Vec::new(),
         tensors: Vec::new(),
+        heatmap: None,
         doubts: structure.doubts,
         differs: false,
     };
@@ -160,15 +165,25 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         .filter(|_| wanted)
     };
     let pairs: Vec<_> = structure.tensors.iter().filter_map(tensors).collect();
-    let mut diffs = diff::tensors(context, &pairs, tolerance, args.name.as_ref().map(|_| print::HEATMAP))
-        .await
-        .into_iter();
+    let mut diffs = diff::tensors(context, &pairs, tolerance).await.into_iter();
     for entry in structure.tensors {
         let diff = tensors(&entry).and_then(|_| diffs.next()).unwrap_or(Ok(None));
         report.differs |= entry.differs(&[]) || matches!(&diff, Ok(Some(diff)) if diff.changed() > 0);
         report.tensors.push((entry, diff));
     }
 
+    if let (Some(_), [[old, new]], Some((_, Ok(Some(diff))))) =
+        (&args.name, &pairs[..], report.tensors.first())
+        && diff.changed() > 0
+        && diff.largest().is_some()
+        && old.shape == new.shape
+        && new.elements() > 1
+    {
+        let mut plane = Picks::all(&new.shape);
+        plane.0.iter_mut().rev().skip(2).for_each(|pick| *pick = Pick::index(0));
+        let most = if new.shape.len() == 1 { [64, 1] } else { [24, 64] };
+        report.heatmap = Some((plane.clone(), heatmap::draw(context, new, Some(old), &plane, most).await?));
+    }
     if let (Some((list, destination, request)), Some((_, Ok(Some(diff))))) = (listing, report.tables.first())
     {
         export::write(session, pair(&only)?[list.side()].clone(), diff.list(list), request, destination, out)

@@ -8,12 +8,12 @@ use super::{Compared, Report};
 use crate::array::Scalar;
 use crate::cli::{Outcome, Output, Session};
 use crate::ids::{Parsed, Spelling};
-use crate::job::diff::{self, Entry, Heatmap, IdDiff, Options, Structure, TableDiff, TensorDiff};
+use crate::job::diff::{self, Entry, IdDiff, Options, Structure, TableDiff, TensorDiff};
+use crate::job::heatmap::{Block, Heatmap, Reduction};
+use crate::model::picks::Picks;
 use crate::table::Table;
 use crate::{Result, bail, text};
 
-/// The most lines and characters in a heatmap.
-pub(super) const HEATMAP: [u64; 2] = [24, 64];
 const BINS: usize = 24;
 
 fn number(value: f64) -> Value {
@@ -68,7 +68,7 @@ fn table_json(entry: &Entry, diff: Option<&TableDiff>, top: usize) -> Value {
     })
 }
 
-fn tensor_json(diff: Option<&TensorDiff>) -> Value {
+fn tensor_json(diff: Option<&TensorDiff>, heatmap: Option<&(Picks, Heatmap)>) -> Value {
     let mut fields = json!({
         "elements": diff.map(|diff| diff.elements),
         "changed": diff.map(TensorDiff::changed),
@@ -76,13 +76,13 @@ fn tensor_json(diff: Option<&TensorDiff>) -> Value {
         "largest": diff.and_then(TensorDiff::largest).map(number),
         "relative": diff.and_then(TensorDiff::relative).map(number),
     });
-    if let Some(map) = diff.and_then(|diff| diff.heatmap.as_ref()) {
-        let rows: Value = map
-            .cells
-            .chunks(map.size()[1])
-            .map(|row| row.iter().copied().map(number).collect::<Value>())
+    if let Some((plane, map)) = heatmap {
+        let lines: Value = heatmap_lines(map)
+            .into_iter()
+            .map(|line| line.into_iter().map(number).collect::<Value>())
             .collect();
-        fields["heatmap"] = json!({ "block": map.block, "largest": rows });
+        fields["heatmap"] =
+            json!({ "slice": plane.to_string(), "block": map.blocking.block, "largest": lines });
     }
     fields
 }
@@ -91,7 +91,7 @@ pub(super) fn json(report: &Report, top: usize) -> Value {
     json!({
         "old": report.labels[0], "new": report.labels[1], "differs": report.differs,
         "tables": report.tables.iter().map(|table| entry_json(table, TableDiff::differs, |diff| table_json(&table.0, diff, top))).collect::<Value>(),
-        "tensors": report.tensors.iter().map(|tensor| entry_json(tensor, |diff| diff.changed() > 0, tensor_json)).collect::<Value>(),
+        "tensors": report.tensors.iter().map(|tensor| entry_json(tensor, |diff| diff.changed() > 0, |diff| tensor_json(diff, report.heatmap.as_ref()))).collect::<Value>(),
         "doubts": report.doubts,
     })
 }
@@ -155,13 +155,12 @@ pub(super) fn report(report: &Report, top: Option<usize>, out: &mut Output) {
     if equal > 0 {
         out.line(format!("{} unchanged.", text::counted(equal as u64, "tensor")));
     }
-    match (top, report.tables.first(), report.tensors.first()) {
-        (Some(top), Some((_, Ok(Some(diff)))), _) if !diff.changed.is_empty() => details(diff, top, out),
-        (Some(_), _, Some((_, Ok(Some(diff))))) if diff.changed() > 0 => {
-            diff.heatmap.iter().for_each(|map| heatmap(map, out))
-        }
-        _ => {}
+    if let (Some(top), Some((_, Ok(Some(diff))))) = (top, report.tables.first())
+        && !diff.changed.is_empty()
+    {
+        details(diff, top, out);
     }
+    report.heatmap.iter().for_each(|(plane, map)| heatmap(plane, map, out));
 }
 
 fn details(diff: &TableDiff, top: usize, out: &mut Output) {
@@ -189,21 +188,32 @@ fn details(diff: &TableDiff, top: usize, out: &mut Output) {
     }
 }
 
-fn heatmap(map: &Heatmap, out: &mut Output) {
-    let largest = map.largest_finite();
+/// Each block's largest change with its sign, line by line; NaN where a change is not finite.
+fn heatmap_lines(map: &Heatmap) -> Vec<Vec<f64>> {
+    let value = |block: &Block| {
+        map.value(block, Reduction::Extreme).filter(|_| block.non_finite == 0).unwrap_or(f64::NAN)
+    };
+    map.blocks.chunks(map.blocking.size()[1]).map(|line| line.iter().map(value).collect()).collect()
+}
+
+fn heatmap(plane: &Picks, map: &Heatmap, out: &mut Output) {
+    let mut lines = heatmap_lines(map);
+    if plane.kept().count() == 1 {
+        lines = vec![lines.concat()];
+    }
+    let largest = lines.iter().flatten().fold(0.0, |largest, gap| gap.abs().max(largest));
     let shade = |gap: &f64| {
-        if gap.is_finite() {
-            ['·', '░', '▒', '▓', '█'][(gap / largest * 4.0).ceil() as usize]
-        } else {
+        if gap.is_nan() {
             '!'
+        } else {
+            ['·', '░', '▒', '▓', '█'][(gap.abs() / largest * 4.0).ceil() as usize]
         }
     };
     out.line("");
-    map.cells.chunks(map.size()[1]).for_each(|row| out.line(row.iter().map(shade).collect::<String>()));
+    lines.iter().for_each(|line| out.line(line.iter().map(shade).collect::<String>()));
+    let [rows, columns] = map.blocking.block;
     out.line(format!(
-        "Largest change in each block of {} × {}: · none, ░▒▓█ up to {}, ! not finite",
-        map.block[0],
-        map.block[1],
+        "Largest change in each {rows} × {columns} of [{plane}]: · none, ░▒▓█ up to {}, ! not finite",
         short(Some(largest))
     ));
 }

@@ -13,48 +13,6 @@ use crate::job::{Context, Round, plan, verify};
 use crate::stored::{Cells, Integrity};
 use crate::table::Span;
 
-/// The largest difference in each block of a tensor, seen as a matrix whose columns are its last axis.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Heatmap {
-    /// The rows and columns of the matrix.
-    pub matrix: [u64; 2],
-    /// The rows and columns of the matrix in one block.
-    pub block: [u64; 2],
-    /// Each block's largest difference, row by row.
-    pub cells: Vec<f64>,
-}
-
-impl Heatmap {
-    fn new(elements: u64, shape: &[u64], most: [u64; 2]) -> Self {
-        let columns = shape.last().copied().unwrap_or(1).clamp(1, elements.max(1));
-        let matrix = [elements / columns, columns];
-        let mut map = Self {
-            matrix,
-            block: [0, 1].map(|axis| matrix[axis].div_ceil(most[axis]).max(1)),
-            cells: Vec::new(),
-        };
-        map.cells = vec![0.0; map.size().iter().product()];
-        map
-    }
-
-    /// The blocks down and across.
-    pub fn size(&self) -> [usize; 2] {
-        [0, 1].map(|axis| self.matrix[axis].div_ceil(self.block[axis]) as usize)
-    }
-
-    /// The top of its colour scale.
-    pub fn largest_finite(&self) -> f64 {
-        self.cells.iter().copied().filter(|gap| gap.is_finite()).fold(0.0, f64::max)
-    }
-
-    fn note(&mut self, element: u64, gap: f64) {
-        let (row, column) =
-            (element / self.matrix[1] / self.block[0], element % self.matrix[1] / self.block[1]);
-        let at = row as usize * self.size()[1] + column as usize;
-        self.cells[at] = distance::larger(self.cells[at], gap);
-    }
-}
-
 /// How two tensors differ.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TensorDiff {
@@ -63,8 +21,6 @@ pub struct TensorDiff {
     spread: Spread,
     old_squares: f64,
     numbers: bool,
-    /// Where they differ, if that was asked for.
-    pub heatmap: Option<Heatmap>,
 }
 
 impl TensorDiff {
@@ -88,19 +44,15 @@ impl TensorDiff {
     fn merge(&mut self, part: Self) {
         self.spread.merge(&part.spread);
         self.old_squares += part.old_squares;
-        if let Some((map, part)) = self.heatmap.as_mut().zip(part.heatmap) {
-            map.cells.iter_mut().zip(part.cells).for_each(|(cell, gap)| *cell = distance::larger(*cell, gap));
-        }
     }
 }
 
 /// Compares each pair of an old and a new tensor. The result is `None` where their shapes leave no elements in
-/// common. `heatmap` is the most blocks down and across, if heatmaps are wanted.
+/// common.
 pub async fn tensors(
     context: &Context,
     pairs: &[[&Tensor; 2]],
     tolerance: Option<Tolerance>,
-    heatmap: Option<[u64; 2]>,
 ) -> Vec<Result<Option<TensorDiff>>> {
     let start = |[old, new]: &[&Tensor; 2]| {
         if let Some(tensor) = [old, new].into_iter().find(|tensor| tensor.flaw().is_some()) {
@@ -109,9 +61,8 @@ pub async fn tensors(
         [old, new].iter().try_for_each(|tensor| context.reader.ledger.of(&tensor.cells()).sound())?;
         let (elements, numbers) =
             (old.elements().min(new.elements()), old.dtype.size().and(new.dtype.size()).is_some());
-        let heatmap = heatmap.filter(|_| numbers).map(|most| Heatmap::new(elements, &new.shape, most));
         let comparable = old.shape.len() == new.shape.len() && old.row_shape() == new.row_shape();
-        Ok(comparable.then(|| TensorDiff { elements, numbers, heatmap, ..TensorDiff::default() }))
+        Ok(comparable.then(|| TensorDiff { elements, numbers, ..TensorDiff::default() }))
     };
     let mut diffs: Vec<Result<Option<TensorDiff>>> = pairs.iter().map(start).collect();
     let cells: Vec<[Cells; 2]> = pairs.iter().map(|pair| pair.map(Tensor::cells)).collect();
@@ -214,12 +165,7 @@ impl CompareTensors {
                 continue;
             }
             let mut spread = Spread::default();
-            distance::compare(&before, 0..before.len(), &after, 0, self.tolerance, |number, gap| {
-                spread.add(gap);
-                if let Some(map) = &mut diff.heatmap {
-                    map.note(step.rows.start + number as u64, gap);
-                }
-            });
+            distance::compare(&before, 0..before.len(), &after, 0, self.tolerance, |_, gap| spread.add(gap));
             diff.spread.merge(&spread);
         }
         Ok(diff)

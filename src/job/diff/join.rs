@@ -16,7 +16,7 @@ use crate::job::batch::BatchColumn;
 use crate::job::{Context, Round};
 
 /// Rows whose waits for memory are overlapped.
-const OVERLAP: usize = 128;
+const OVERLAP: usize = 256;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct JoinRows {
@@ -135,6 +135,16 @@ impl Round for JoinRows {
     }
 }
 
+/// The old and the new bytes of a column that is laid out alike on both sides, and the size of a row.
+type Alike<'a> = (&'a [u8], &'a [u8], usize);
+
+/// For rows this short, a call to `memcmp` costs more than the comparison.
+#[inline]
+fn equal(a: &[u8], b: &[u8]) -> bool {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    a.iter().zip(b).all(|(a, b)| a == b) && a_rest.iter().eq(b_rest)
+}
+
 impl Held {
     fn reset(&mut self, rows: usize) {
         self.ids.reset(rows);
@@ -166,6 +176,20 @@ impl Held {
             }
         }
         (picked.len() - new.len()) as u64
+    }
+
+    /// Every column, if equal bytes are enough to show that a row of `block` is unchanged.
+    fn alike_columns<'a>(&'a self, block: &'a Block) -> Option<Vec<Alike<'a>>> {
+        let alike = |(old, new): (&'a BatchColumn, &'a BatchColumn)| {
+            let whole = self.replaced.is_empty() && old.present.is_none() && new.present.is_none();
+            let size = old
+                .values
+                .dtype
+                .size()
+                .filter(|_| whole && (old.values.dtype, old.width) == (new.values.dtype, new.width))?;
+            Some((&old.values.bytes[..], &new.values.bytes[..], size * old.width))
+        };
+        self.rows.rows.columns.iter().zip(&block.rows.columns).map(alike).collect()
     }
 
     /// The row of the id with this number.
@@ -214,7 +238,8 @@ impl<'a> Probe<'a> {
         let (keys, held) = (&block.rows.keys, self.held);
         held.ids.warm(rows.iter().map(|row| keys.codes[*row]));
         self.found.clear();
-        self.found.extend(rows.iter().map(|row| held.ids.find(keys, *row)));
+        self.found.extend(rows.iter().map(|row| held.ids.guess(keys.codes[*row])));
+        black_box(self.found.iter().flatten().fold(0, |all, number| all ^ held.ids.keys().codes[*number]));
         for column in &held.rows.rows.columns {
             // A row's first and last bytes: it may lie across two cache lines.
             let (bytes, size) =
@@ -227,8 +252,15 @@ impl<'a> Probe<'a> {
                 .map(|number| bytes[number * size] ^ bytes[number * size + size - 1]);
             black_box(ends.fold(0, |all, byte| all ^ byte));
         }
+        let alike = held.alike_columns(block);
         for (index, row) in rows.iter().copied().enumerate() {
-            let (found, position) = (self.found[index], block.positions[row]);
+            let confirm = |number| {
+                if held.ids.keys().same(number, keys, row) { Some(number) } else { held.ids.find(keys, row) }
+            };
+            let (found, position) = (self.found[index].and_then(confirm), block.positions[row]);
+            let same_bytes = |(old, new, size): &Alike<'_>, number: usize| {
+                equal(&old[number * size..][..*size], &new[row * size..][..*size])
+            };
             let (number, first) = match found {
                 Some(number) => {
                     let (word, bit) = (&mut self.met[number / 64], 1 << (number % 64));
@@ -242,10 +274,15 @@ impl<'a> Probe<'a> {
             let repeated = !first || self.second && self.best_copies.contains_key(&number);
             if repeated && !self.is_best_copy(number, keys.codes[row], position) {
                 self.diff.duplicates[1] += 1;
-            } else if found.is_some() {
-                self.compare_row(held.row(number), block, row);
-            } else {
+            } else if found.is_none() {
                 self.diff.added.insert(position);
+            } else if alike
+                .as_ref()
+                .is_some_and(|columns| columns.iter().all(|column| same_bytes(column, number)))
+            {
+                self.diff.unchanged += 1;
+            } else {
+                self.compare_row(held.row(number), block, row);
             }
         }
     }
@@ -302,7 +339,7 @@ fn compare_cell(
         return (old.has(old_row) || new.has(row)).then(Spread::default);
     }
     let (before, after) = (old.elements(old_row..old_row + 1), new.elements(row..row + 1));
-    let fixed = old.values.dtype == new.values.dtype && old.values.ends.is_empty();
+    let fixed = old.values.dtype == new.values.dtype && old.values.dtype.size().is_some();
     if fixed && old.values.bytes_of(before.clone()) == new.values.bytes_of(after.clone()) {
         return None;
     }

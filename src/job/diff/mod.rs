@@ -13,7 +13,7 @@ mod structure;
 use std::sync::Arc;
 
 pub(super) use dense::CompareTensors;
-pub use dense::{Heatmap, TensorDiff, tensors};
+pub use dense::{TensorDiff, tensors};
 pub use distance::{Tolerance, between};
 use feed::Side;
 use futures::StreamExt;

@@ -167,6 +167,16 @@ impl TableDiff {
         }
     }
 
+    /// The length of `list`.
+    pub fn count(&self, list: List) -> u64 {
+        match list {
+            List::Added => self.added.len(),
+            List::Removed => self.removed.len(),
+            List::Changed => self.changed.len(),
+            List::Movers => self.movers.len() as u64,
+        }
+    }
+
     /// The rows of `list`, in the table on [its side](List::side).
     pub fn list(&self, list: List) -> Selection {
         match list {

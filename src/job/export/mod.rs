@@ -58,6 +58,17 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
+impl Report {
+    /// Its integrity in words.
+    pub fn checksums(&self) -> &'static str {
+        match &*self.integrity {
+            "verified" => "checksums verified",
+            "unchecked" => "some from segments that were not read whole, and so not verified",
+            _ => "stored without checksums",
+        }
+    }
+}
+
 /// An export that is ready to be written.
 pub struct Export {
     table: Arc<Table>,
@@ -120,6 +131,7 @@ impl Export {
         });
         let mut damage: Vec<Error> =
             gaps.map(|gap| gap.reason.clone().within(format!("{} is incomplete", table.name))).collect();
+        damage.extend(self.request.doubts.iter().cloned());
         if self.request.salvage {
             // The verdicts are in the ledger, and a read that failed fails again.
             _ = batch::verify(context, &table, self.windows.iter().map(|window| window.run), &columns).await;

@@ -89,6 +89,8 @@ pub struct Request {
     pub tensor_shape: Option<Vec<u64>>,
     /// For a ranked selection, the name under which its figures go out.
     pub score: Option<String>,
+    /// The damage that may have kept rows out of the selection. Only a salvage goes on with any.
+    pub doubts: Vec<Error>,
 }
 
 impl Request {

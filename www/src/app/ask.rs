@@ -60,8 +60,17 @@ pub fn use_query<Q>(query: Option<Q>) -> Asked<Q::Reply>
 where
     Q: Named,
 {
+    use_query_with(query, JsValue::NULL)
+}
+
+/// [`use_query`] with something `given` beside the query that is not plain data.
+#[hook]
+pub fn use_query_with<Q>(query: Option<Q>, given: JsValue) -> Asked<Q::Reply>
+where
+    Q: Named,
+{
     let decode = |bytes: &[u8]| Ok(Rc::new(wire::decode::<Q::Reply>(bytes)?) as Rc<dyn Any>);
-    let (reply, standing) = use_encoded(Q::NAME, query.map(|query| wire::encode(&query)), decode);
+    let (reply, standing) = use_encoded(Q::NAME, query.map(|query| wire::encode(&query)), given, decode);
     let (latest, fresh) = reply.map_or((None, false), |(reply, fresh)| (reply.downcast().ok(), fresh));
     Asked { reply: latest.clone().filter(|_| fresh), latest, standing }
 }
@@ -71,6 +80,7 @@ where
 fn use_encoded(
     name: &'static str,
     query: Option<ByteBuf>,
+    given: JsValue,
     decode: fn(&[u8]) -> Result<Rc<dyn Any>>,
 ) -> (Option<Last>, Standing) {
     let (state, request) = (use_mut_ref(State::default), use_mut_ref(|| None));
@@ -98,7 +108,7 @@ fn use_encoded(
             redraw.force_update();
         };
         *request.borrow_mut() =
-            key.as_ref().map(|(query, _)| Request::send(name, (**query).clone(), &JsValue::NULL, listener));
+            key.as_ref().map(|(query, _)| Request::send(name, (**query).clone(), &given, listener));
     }
     let proceed = {
         let (state, redraw) = (state.clone(), redraw.clone());

@@ -11,7 +11,7 @@ use yew::prelude::*;
 /// Longer values, such as thousands of ids, stay in the history entry but out of the address.
 const LONGEST_IN_ADDRESS: usize = 50_000;
 /// What stays when the user moves to another table or page.
-const LASTING: [&str; 4] = ["source", "step", "ids", "features"];
+const LASTING: &[&str] = &["source", "step", "ids", "features", "since", "tolerance"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Route(BTreeMap<String, Rc<str>>);

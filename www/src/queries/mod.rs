@@ -2,6 +2,8 @@
 //! engine. List each new one at the end of this file.
 
 pub mod checkpoint;
+pub mod compare;
+pub mod export;
 pub mod health;
 pub mod listing;
 pub mod model;
@@ -100,4 +102,10 @@ queries! {
     table::Buckets,
     rows::Count,
     rows::Lines,
+    compare::Survey,
+    compare::CompareItem,
+    compare::CompareId,
+    compare::History,
+    export::Size,
+    export::Write,
 }

@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use ckptscope::array::Id;
 use ckptscope::ids::{Parsed, Spelling};
-use ckptscope::job::Selection;
 use ckptscope::job::fetch::{self, Row};
 use ckptscope::job::lookup::{self, Sought, Status};
 use ckptscope::job::query::{self, By, Matches};
+use ckptscope::job::{Selection, diff};
 use ckptscope::table::Table;
 use ckptscope::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 
+use super::compare::Pair;
 use super::{Query, TableAt};
 use crate::worker::Job;
 
@@ -28,6 +29,8 @@ pub enum List {
         text: Rc<str>,
         features: bool,
     },
+    /// One of the lists of a comparison. The table is the one on [that list's side](diff::List::side).
+    Compared(Rc<Pair>, diff::List),
 }
 
 pub enum Listed {
@@ -40,6 +43,7 @@ impl List {
     fn command(&self, table: &TableAt) -> Option<String> {
         let (path, name) = (&*table.at.path(), &*table.name);
         match self {
+            Self::Compared(pair, list) => pair.command(&[name, "--list", list.name(), "-o", "-"]),
             Self::All => super::remote::command(&["ls", path, name]),
             Self::Query(query) => {
                 let (verb, flags) = query_flags(query);
@@ -66,6 +70,7 @@ impl List {
             Ok(match self {
                 Self::All => Listed::Rows(Selection::All),
                 Self::Query(query) => Listed::Rows(matches(job, at, query).await?.selection.clone()),
+                Self::Compared(pair, list) => Listed::Rows(pair.tables(job, &at.name).await?.list(*list)),
                 Self::Ids { text, features } => {
                     let mut parsed = Parsed::default();
                     parsed.add_pasted(text, Spelling::of(table.key, *features))?;
@@ -78,7 +83,7 @@ impl List {
     }
 }
 
-async fn matches(job: &Job, at: &TableAt, query: &query::Query) -> Result<Rc<Matches>> {
+pub async fn matches(job: &Job, at: &TableAt, query: &query::Query) -> Result<Rc<Matches>> {
     let run = async {
         query::run(&job.context, &job.counted_table(at).await?, query, job.checkpoint(&at.at).await?.step)
             .await

@@ -3,6 +3,7 @@
 pub(crate) mod blob;
 pub(crate) mod network;
 mod pool;
+pub(crate) mod saving;
 mod session;
 mod toll;
 
@@ -83,6 +84,7 @@ impl Worker {
             Order::Cancel { id } => _ = self.running.borrow_mut().remove(&id).inspect(AbortHandle::abort),
             Order::Ask { id, name, query } => {
                 let job = Job::new(self.session.clone(), id);
+                job.given.replace(attachment.clone());
                 let (answer, handle) =
                     abortable(
                         async move { (queries::answer(&name, &query, &job).await, job.attachment.take()) },

@@ -48,19 +48,23 @@ impl<const KEPT: usize> Memo<KEPT> {
     }
 
     /// The result for `key`. Those who ask while it is being computed wait; a failure is not kept.
-    pub async fn get<T: 'static>(
+    pub fn get<T: 'static>(
         &self,
         key: &impl Serialize,
         compute: impl Future<Output = Result<T>>,
-    ) -> Result<Rc<T>> {
-        let slot = self.slot(wire::encode(&(std::any::type_name::<T>(), key)));
-        let mut kept = slot.lock().await;
-        if let Some(value) = kept.clone().and_then(|value| value.downcast().ok()) {
-            return Ok(value);
+    ) -> impl Future<Output = Result<Rc<T>>> {
+        // Boxed before it is captured: nested in their callers, these futures outgrow the stack.
+        let (slot, compute) =
+            (self.slot(wire::encode(&(std::any::type_name::<T>(), key))), Box::pin(compute));
+        async move {
+            let mut kept = slot.lock().await;
+            if let Some(value) = kept.clone().and_then(|value| value.downcast().ok()) {
+                return Ok(value);
+            }
+            let value = Rc::new(compute.await?);
+            *kept = Some(value.clone());
+            Ok(value)
         }
-        let value = Rc::new(Box::pin(compute).await?);
-        *kept = Some(value.clone());
-        Ok(value)
     }
 }
 
@@ -105,6 +109,8 @@ struct Located {
 pub struct Job {
     pub session: Rc<Session>,
     pub context: Context,
+    /// What came with the query, such as a file to write to.
+    pub given: RefCell<JsValue>,
     /// What to send with the reply, such as `File`s.
     pub attachment: RefCell<JsValue>,
     pub toll: Rc<Toll>,
@@ -136,7 +142,15 @@ impl Job {
         });
         let reader = Reader { source: source(), ledger: session.ledger.borrow().clone() };
         let context = Context { reader, executor: Some(toll.clone()), progress };
-        Self { session, context, attachment: RefCell::default(), toll, id, last_partial }
+        Self {
+            session,
+            context,
+            given: RefCell::default(),
+            attachment: RefCell::default(),
+            toll,
+            id,
+            last_partial,
+        }
     }
 
     /// Sends the reply so far, unless one has just been sent.

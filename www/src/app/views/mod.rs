@@ -1,8 +1,10 @@
 //! One file for each view, and the lists of pages and tabs that lead to them.
 
 mod check;
+mod compare;
 mod files;
 mod graph;
+mod history;
 mod lookup;
 mod objects;
 mod overview;
@@ -19,6 +21,7 @@ mod values;
 mod what_if;
 
 use ckptscope::source::split_path;
+pub(super) use compare::SideBySide;
 use yew::prelude::*;
 
 use super::ask::use_query;
@@ -27,8 +30,14 @@ use super::{Env, use_env};
 use crate::queries::checkpoint::Identify;
 
 /// The pages about a whole checkpoint: the route's tab, and the title.
-pub const PAGES: &[(&str, &str)] =
-    &[("", "Overview"), ("check", "Check"), ("objects", "Objects"), ("graph", "Graph"), ("files", "Files")];
+pub const PAGES: &[(&str, &str)] = &[
+    ("", "Overview"),
+    ("check", "Check"),
+    ("compare", "Compare"),
+    ("objects", "Objects"),
+    ("graph", "Graph"),
+    ("files", "Files"),
+];
 
 /// The view that the route names.
 #[component]
@@ -46,6 +55,7 @@ pub fn Current() -> Html {
         (Some(_), None) => entry.standing.view("Opening"),
         (None, _) => match env.route().get("tab") {
             Some("check") => html! { <check::CheckView /> },
+            Some("compare") => html! { <compare::CompareView /> },
             Some("objects") => html! { <objects::ObjectsView key={env.at.label.clone()} /> },
             Some("graph") => html! { <graph::GraphView /> },
             Some("files") => html! { <files::FilesView /> },
@@ -80,6 +90,9 @@ pub(super) fn row_links(env: &Env, table: &str, id: &str) -> Html {
                 { env.router.link(lookup, "", false, html! { "Look up" }) }
             }
             { env.router.link(neighbours, "", false, html! { "Neighbours" }) }
+            if env.steps.len() > 1 {
+                { env.router.link(env.route().item(table).with("tab", "history").with("id", id), "", false, html! { "History" }) }
+            }
         </>
     }
 }

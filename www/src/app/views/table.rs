@@ -10,9 +10,11 @@ use yew::prelude::*;
 
 use super::{lookup, partitions, rows, tensor};
 use crate::app::ask::use_query;
+use crate::app::widgets::export::ExportForm;
 use crate::app::{Env, use_env, widgets};
 use crate::queries::TableAt;
 use crate::queries::checkpoint::Entry;
+use crate::queries::rows::List;
 use crate::queries::table::Describe;
 
 /// The route's tab, and the title. The first is the default.
@@ -22,7 +24,10 @@ const TABLE_TABS: &[(&str, &str)] = &[
     ("lookup", "Lookup"),
     ("statistics", "Statistics"),
     ("query", "Query"),
+    ("compare", "Compare"),
+    ("history", "History"),
     ("what-if", "What if"),
+    ("export", "Export"),
 ];
 const TENSOR_TABS: &[(&str, &str)] = &[
     ("values", "Values"),
@@ -32,6 +37,8 @@ const TENSOR_TABS: &[(&str, &str)] = &[
     ("lookup", "Lookup"),
     ("statistics", "Statistics"),
     ("query", "Query"),
+    ("compare", "Compare"),
+    ("export", "Export"),
 ];
 
 /// The tabs that show a tensor as such, and not as a table.
@@ -79,6 +86,11 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
             "lookup" => html! { <lookup::LookupTab ..props /> },
             "statistics" => html! { <super::statistics::StatisticsTab ..props /> },
             "query" => html! { <super::query::QueryTab ..props /> },
+            "compare" => html! { <super::compare::CompareTab ..props /> },
+            "history" => html! { <super::history::HistoryTab ..props /> },
+            "export" => html! {
+                <ExportForm columns={props.columns()} table={props.table} list={List::All} partitions={props.summary.partitions.len()} />
+            },
             "what-if" => html! { <super::what_if::WhatIfTab ..props /> },
             _ => html! { <rows::RowsTab ..props /> },
         }

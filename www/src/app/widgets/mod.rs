@@ -3,6 +3,7 @@
 pub mod axis;
 pub mod bars;
 pub mod colour;
+pub mod export;
 pub mod grid;
 pub mod heatmap;
 pub mod picture;
@@ -184,6 +185,11 @@ pub fn problems(router: &Router, problems: &[Problem]) -> Html {
         }
     };
     html! { <ul class="problems" aria-label="Findings">{ for problems.iter().map(item) }</ul> }
+}
+
+/// The command that does what the view does.
+pub fn command(line: String) -> Html {
+    html! { <div class="command"><code>{ &line }</code><CopyButton title="Copy the command" text={move |()| line.clone()} /></div> }
 }
 
 #[derive(PartialEq, Properties)]

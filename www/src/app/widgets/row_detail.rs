@@ -11,6 +11,7 @@ use yew::prelude::*;
 use super::{CopyButton, name, sentence};
 use crate::app::{use_env, views};
 use crate::queries::TableAt;
+use crate::queries::compare::Which;
 use crate::queries::rows::Line;
 
 /// Values that are listed until the user asks for more.
@@ -91,7 +92,11 @@ pub(super) fn RowDetail(Props { line, table, columns, close }: &Props) -> Html {
                     <CopyButton title="Copy as JSON" text={as_json} />
                     { id.filter(|_| !table.filtered).map(|id| views::row_links(&env, &table.name, &id)) }
                 </div>
-                { for columns.iter().zip(&row.cells).map(section) }
+                if let Some(id) = line.id.clone().filter(|_| env.route().get("tab") == Some("compare")) {
+                    <views::SideBySide name={table.name.clone()} id={Which::Stored(id)} />
+                } else {
+                    { for columns.iter().zip(&row.cells).map(section) }
+                }
             }
         </aside>
     }

@@ -10,6 +10,7 @@ use ckptscope::table::Column;
 use ckptscope::text;
 use yew::prelude::*;
 
+use super::export::ExportForm;
 use super::grid::{COLUMN_WIDTH, Grid, ROW_HEIGHT, Window};
 use super::row_detail::RowDetail;
 use super::{colour, maybe, name, setter};
@@ -58,6 +59,7 @@ struct Group {
 #[component]
 fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -> Html {
     let (window, selected) = (use_state_eq(Window::default), use_state_eq(|| *selected));
+    let exporting = use_state(|| false);
     let large = columns.iter().map(Column::row_bytes).sum::<u64>() > LARGE_ROW_BYTES;
     let range = if large { window.rows.clone() } else { window.with_margin() };
     let page = use_query((!window.rows.is_empty()).then(|| Lines(table.clone(), list.clone(), range)));
@@ -169,9 +171,20 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
                     </div>
                     { body }
                 </Grid>
-                { colour::legend() }
+                <div class="under-list">
+                    { colour::legend() }
+                    <button aria-expanded={exporting.to_string()} onclick={setter(&exporting).reform({ let open = *exporting; move |_| !open })}>{ "Export…" }</button>
+                </div>
             </div>
-            if let Some(line) = detail {
+            if *exporting {
+                <aside class="row-detail" aria-label="Export">
+                    <div class="title">
+                        <h2>{ "Export this list" }</h2>
+                        <button class="dismiss" aria-label="Close the export" onclick={setter(&exporting).reform(|_| false)}>{ "×" }</button>
+                    </div>
+                    <ExportForm table={table.clone()} columns={columns.clone()} list={list.clone()} score={score.clone()} />
+                </aside>
+            } else if let Some(line) = detail {
                 <RowDetail {line} table={table.clone()} columns={columns.clone()} {close} />
             }
         </div>

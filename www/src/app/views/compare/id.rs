@@ -1,0 +1,74 @@
+//! One id's old row, new row and their difference.
+
+use ckptscope::job::diff::CellDiff;
+use ckptscope::{Error, text};
+use yew::prelude::*;
+
+use super::{pair, short};
+use crate::app::ask::use_query;
+use crate::app::{use_env, widgets};
+use crate::queries::compare::{CompareId, Which};
+
+/// Elements that are listed until the user asks for more.
+const PAGE: usize = 128;
+
+#[derive(PartialEq, Properties)]
+pub struct Props {
+    /// The table.
+    pub name: String,
+    pub id: Which,
+}
+
+#[component]
+pub fn SideBySide(Props { name, id }: &Props) -> Html {
+    let (env, listed) = (use_env(), use_state(|| PAGE));
+    let asked = use_query(pair(&env).map(|pair| CompareId(pair, name.clone(), id.clone())));
+    let Some(diff) = asked.reply else { return asked.standing.view("Searching") };
+    let section = |column: &CellDiff| {
+        let (differences, len) = (
+            column.differences().unwrap_or_default(),
+            column.sides.iter().flatten().map(|array| array.len()).max()?,
+        );
+        let largest = differences
+            .iter()
+            .filter(|gap| gap.is_finite())
+            .fold(f64::MIN_POSITIVE, |largest, gap| gap.abs().max(largest));
+        let line = |at: usize| {
+            let [old, new] = column.sides.each_ref().map(|side| {
+                widgets::maybe(
+                    side.as_ref()
+                        .filter(|array| at < array.len())
+                        .map(|array| widgets::name(&array.get(at).to_string())),
+                )
+            });
+            let gap = differences.get(at).map(|gap| {
+                let class = if !gap.is_finite() { "cell not-finite" } else if *gap < 0.0 { "cell below" } else { "cell above" };
+                html! { <div {class} style={format!("--strength:{:.2}", (gap.abs() / largest).min(1.0))}>{ short(Some(*gap)) }</div> }
+            });
+            vec![html! { <span class="muted">{ at }</span> }, old, new, widgets::maybe(gap)]
+        };
+        let moved = column.distance().map(|distance| {
+            if column.changed {
+                format!(" · moved {}", short(Some(distance)))
+            } else {
+                " · unchanged".into()
+            }
+        });
+        Some(html! {
+            <section>
+                <h3>{ widgets::name(&column.name) }<span class="muted">{ moved }</span></h3>
+                { widgets::table(&column.name, &["#", ">Old", ">New", ">Difference"], (0..len.min(*listed)).map(line)) }
+                if len > *listed {
+                    <button onclick={widgets::setter(&listed).reform({ let now = *listed; move |_| now * 4 })}>{ format!("Show more of the {} values", text::count(len as u64)) }</button>
+                }
+            </section>
+        })
+    };
+    html! {
+        <>
+            <p><span class={classes!("badge", diff.status())} role="status">{ if diff.status() == "absent" { "in neither checkpoint" } else { diff.status() } }</span></p>
+            { diff.doubt.clone().map(|doubt| widgets::failure(&Error(doubt))) }
+            <div class="side-by-side">{ for diff.columns.iter().filter_map(section) }</div>
+        </>
+    }
+}

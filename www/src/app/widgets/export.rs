@@ -1,0 +1,214 @@
+//! The form that exports a list of rows.
+
+use std::rc::Rc;
+
+use ckptscope::job::export::{Format, Report, Request};
+use ckptscope::table::Column;
+use ckptscope::{Result, limits, text};
+use gloo::timers::callback::Timeout;
+use gloo::utils::{document, window};
+use js_sys::{Function, JSON, Promise, Reflect};
+use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen_futures::{JsFuture, spawn_local};
+use web_sys::{Blob, DomException, HtmlAnchorElement, Url};
+use yew::prelude::*;
+
+use super::{checkbox, command, failure, field, name, notes, select, setter};
+use crate::app::ask::{use_query, use_query_with};
+use crate::queries::TableAt;
+use crate::queries::export::{Order, Size, Write};
+use crate::queries::rows::List;
+use crate::wire::js_error;
+
+#[derive(PartialEq, Properties)]
+pub struct Props {
+    pub table: TableAt,
+    pub columns: Rc<[Column]>,
+    pub list: List,
+    /// What the list is ranked by.
+    #[prop_or_default]
+    pub score: Option<AttrValue>,
+    /// The table's partitions, if the user may choose among them.
+    #[prop_or_default]
+    pub partitions: usize,
+}
+
+/// The browser's "Save as" dialog, where it has one.
+fn picker() -> Option<Function> {
+    Reflect::get(&window(), &"showSaveFilePicker".into()).ok()?.dyn_into().ok()
+}
+
+/// The file to stream to; null where the export has to be downloaded, and `None` if the user declines.
+async fn pick(file_name: &str) -> Result<Option<JsValue>> {
+    let Some(picker) = picker() else { return Ok(Some(JsValue::NULL)) };
+    // Only this ending is offered, which keeps a checkpoint's own files out of reach. The name needs no escaping.
+    let ending = file_name.rsplit('.').next().unwrap_or_default();
+    let options = format!(
+        r#"{{"suggestedName":"{file_name}","excludeAcceptAllOption":true,"types":[{{"accept":{{"application/x-{ending}":[".{ending}"]}}}}]}}"#
+    );
+    match async {
+        JsFuture::from(picker.call1(&window(), &JSON::parse(&options)?)?.unchecked_into::<Promise>()).await
+    }
+    .await
+    {
+        Ok(handle) => Ok(Some(handle)),
+        Err(thrown)
+            if thrown.dyn_ref::<DomException>().is_some_and(|thrown| thrown.name() == "AbortError") =>
+        {
+            Ok(None)
+        }
+        Err(thrown) => Err(js_error(&thrown)),
+    }
+}
+
+fn download(blob: &Blob, file_name: &str) -> Result<(), JsValue> {
+    let (link, url) = (
+        document().create_element("a")?.unchecked_into::<HtmlAnchorElement>(),
+        Url::create_object_url_with_blob(blob)?,
+    );
+    link.set_href(&url);
+    link.set_download(file_name);
+    link.click();
+    Timeout::new(60_000, move || _ = Url::revoke_object_url(&url)).forget();
+    Ok(())
+}
+
+#[component]
+pub fn ExportForm(Props { table, columns, list, score, partitions }: &Props) -> Html {
+    let (request, left_out, partition) =
+        (use_state(Request::default), use_state(Vec::<String>::new), use_state(String::new));
+    let (started, refused) = (use_state(|| None::<(Order, u32, JsValue)>), use_state(|| None));
+    let mut chosen: Vec<String> =
+        columns.iter().map(|column| column.name.clone()).filter(|name| !left_out.contains(name)).collect();
+    match chosen.len() {
+        _ if left_out.is_empty() => chosen.clear(),
+        0 => chosen.push("id".into()),
+        _ => {}
+    }
+    let number = (!partition.is_empty()).then(|| partition.parse::<usize>());
+    let whole = Request {
+        columns: chosen,
+        score: score.as_ref().map(ToString::to_string),
+        partition: number.clone().and_then(Result::ok),
+        per_partition: request.per_partition && request.format != Format::Projector,
+        ..(*request).clone()
+    };
+    let order = Order { table: table.clone(), list: list.clone(), request: whole };
+    let garbled = number.is_some_and(|number| number.is_err());
+    let size = use_query((!garbled).then(|| Size(order.clone())));
+    let given = started.as_ref().map_or(JsValue::NULL, |(.., given)| given.clone());
+    let written =
+        use_query_with(started.as_ref().map(|(order, attempt, _)| Write(order.clone(), *attempt)), given);
+    {
+        let (blob, file_name) =
+            (written.standing.attachment.clone(), started.as_ref().map(|(order, ..)| order.file_name()));
+        use_effect_with(
+            written.reply.as_ref().and(started.as_ref().map(|(_, attempt, _)| *attempt)),
+            move |done| {
+                _ = done
+                    .and(blob.dyn_ref().zip(file_name))
+                    .map(|(blob, file_name)| download(blob, &file_name));
+            },
+        );
+    }
+    let start = {
+        let (order, started, refused) = (order.clone(), started.clone(), refused.clone());
+        move |_| {
+            let (order, started, refused) = (order.clone(), started.clone(), refused.clone());
+            spawn_local(async move {
+                let (attempt, picked) = (
+                    started.as_ref().map_or(0, |(_, attempt, _)| attempt + 1),
+                    pick(&order.file_name()).await,
+                );
+                refused.set(picked.clone().err());
+                _ = picked.ok().flatten().map(|given| started.set(Some((order, attempt, given))));
+            });
+        }
+    };
+    let change = |set: fn(&mut Request, bool)| {
+        let now = (*request).clone();
+        setter(&request).reform(move |on| {
+            let mut next = now.clone();
+            set(&mut next, on);
+            next
+        })
+    };
+    let now = (*request).clone();
+    let choose = setter(&request).reform(move |ending: String| Request {
+        format: Format::of_file(&format!(".{ending}")).unwrap_or_default(),
+        ..now.clone()
+    });
+    let formats = Format::ALL.map(|format| (format.ending().to_owned(), format.label().to_owned()));
+    let column = |column: &Column| {
+        let on = !left_out.contains(&column.name);
+        let others = left_out.iter().filter(|name| **name != column.name).cloned();
+        let toggled: Vec<String> = others.chain(on.then(|| column.name.clone())).collect();
+        html! { <label><input type="checkbox" checked={on} onchange={setter(&left_out).reform(move |_| toggled.clone())} />{ name(&column.name) }</label> }
+    };
+    let too_large =
+        picker().is_none() && size.reply.as_ref().is_some_and(|size| size.1 > limits::HELD_EXPORT_BYTES);
+    let amount = size
+        .reply
+        .as_ref()
+        .map(|size| format!("{}, about {}", text::counted(size.0, "row"), text::bytes(size.1)));
+    let finished = started.as_ref().is_some_and(|(last, ..)| *last == order);
+    html! {
+        <div class="export">
+            <label>{ "Format" }{ select("Format", formats, request.format.ending(), choose) }</label>
+            <p class="muted">{ hint(&order.request) }</p>
+            <fieldset class="toolbar"><legend>{ "Columns" }</legend>{ for columns.iter().map(column) }</fieldset>
+            if *partitions > 1 {
+                <div class="toolbar">
+                    { field("Partition", &partition, "all", setter(&partition)) }
+                    if garbled { <span class="state damaged" role="alert">{ "Expected a partition's number." }</span> }
+                    if request.format != Format::Projector {
+                        { checkbox("A file for each partition", request.per_partition, change(|request, on| request.per_partition = on)) }
+                    }
+                </div>
+            }
+            { checkbox("Salvage: leave out rows that damage touches", request.salvage, change(|request, on| request.salvage = on)) }
+            { size.standing.error.as_ref().map_or_else(|| size.standing.view("Checking the rows"), failure) }
+            if too_large {
+                <div class="notice warning" role="alert">
+                    { format!("This browser cannot stream a file to disk, so it exports at most {}. Choose less, use Chrome or Edge, or run the command.", text::bytes(limits::HELD_EXPORT_BYTES)) }
+                </div>
+            }
+            <div class="toolbar">
+                <button class="primary" disabled={size.reply.is_none() || too_large || written.standing.running} onclick={start}>{ "Export" }</button>
+                <span class="muted">{ amount }</span>
+            </div>
+            { refused.as_ref().map(failure) }
+            if written.standing.running { { written.standing.view("Exporting") } }
+            if finished {
+                { written.standing.error.as_ref().map(|reason| failure(&reason.clone().within("Nothing was written"))) }
+                { written.reply.as_deref().map(outcome) }
+            }
+            { order.command().map(command) }
+        </div>
+    }
+}
+
+fn hint(request: &Request) -> &'static str {
+    match request.format {
+        _ if request.per_partition => "A ZIP archive with a file for each partition.",
+        Format::Parquet => "Ids, and a fixed-size list for each vector. For pandas, DuckDB and Spark.",
+        Format::Npy => "One array: records with their ids, or a plain array for a tensor or a single column.",
+        Format::Npz => "An array of ids, and one for each column.",
+        Format::Jsonl => "An object for each row, with its id as a string.",
+        Format::Csv => {
+            "A field for each element. Spreadsheets round long ids unless you import them as text."
+        }
+        Format::Projector => "A ZIP archive of vectors.tsv and metadata.tsv, for the Embedding Projector.",
+    }
+}
+
+fn outcome(report: &Report) -> Html {
+    let lost = |lost: &String| html! { <div class="notice warning">{ super::sentence(&format!("Left out: {lost}")) }</div> };
+    html! {
+        <>
+            <div class="notice verified" role="status">{ format!("Exported {}, {}.", text::counted(report.rows, "row"), report.checksums()) }</div>
+            { for report.left_out.iter().map(lost) }
+            { notes(&report.notes) }
+        </>
+    }
+}

@@ -1,0 +1,86 @@
+//! Where an export goes: to a file that the user has picked, or into a `Blob` to download.
+
+use ckptscope::job::export::Sink;
+use ckptscope::{Result, limits};
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, ready};
+use js_sys::{Array, Function, Promise, Reflect, Uint8Array};
+use wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen_futures::{JsFuture, spawn_local};
+use web_sys::{Blob, FileSystemFileHandle, FileSystemWritableFileStream};
+
+use crate::wire::js_error;
+
+/// Dropped before it is finished, it leaves nothing behind.
+pub struct Saving {
+    /// The browser writes this to a file of its own, and moves that into place when it is closed.
+    file: Option<(FileSystemFileHandle, FileSystemWritableFileStream)>,
+    parts: Array,
+    held: u64,
+}
+
+async fn settled(promise: Result<Promise, JsValue>) -> Result<JsValue> {
+    async { JsFuture::from(promise?).await }
+        .await
+        .map_err(|thrown| js_error(&thrown).within("cannot write the file"))
+}
+
+impl Saving {
+    /// Starts to write to `handle`, or to a `Blob` if that is null.
+    pub async fn to(handle: JsValue) -> Result<Self> {
+        let mut file = None;
+        if !handle.is_null() {
+            let handle: FileSystemFileHandle = handle.unchecked_into();
+            let stream = settled(Ok(handle.create_writable())).await?;
+            file = Some((handle, stream.unchecked_into()));
+        }
+        Ok(Self { file, parts: Array::new(), held: 0 })
+    }
+
+    /// Completes the file, or gives the `Blob`.
+    pub async fn finish(mut self) -> Result<JsValue> {
+        match &self.file {
+            Some((_, stream)) => settled(Ok(stream.close())).await.inspect(|_| self.file = None),
+            None => {
+                Blob::new_with_blob_sequence(&self.parts).map(Into::into).map_err(|thrown| js_error(&thrown))
+            }
+        }
+    }
+}
+
+impl Sink for Saving {
+    fn start<'a>(&'a mut self, _: &'a str) -> LocalBoxFuture<'a, Result<()>> {
+        ready(Ok(())).boxed_local()
+    }
+
+    fn write(&mut self, bytes: Vec<u8>) -> LocalBoxFuture<'_, Result<()>> {
+        let array = Uint8Array::from(&bytes[..]);
+        async move {
+            if let Some((_, stream)) = &self.file {
+                return settled(stream.write_with_buffer_source(&array)).await.map(drop);
+            }
+            // The form refuses by an estimate, which long strings can outrun.
+            self.held += u64::from(array.length());
+            limits::check("bytes to download", self.held, limits::HELD_EXPORT_BYTES * 3 / 2)?;
+            let part =
+                Blob::new_with_u8_array_sequence(&Array::of1(&array)).map_err(|thrown| js_error(&thrown))?;
+            self.parts.push(&part);
+            Ok(())
+        }
+        .boxed_local()
+    }
+}
+
+impl Drop for Saving {
+    fn drop(&mut self) {
+        let Some((handle, stream)) = self.file.take() else { return };
+        spawn_local(async move {
+            _ = settled(Ok(stream.abort())).await;
+            // The picker has made an empty file. Not every browser can remove it.
+            if let Ok(remove) = Reflect::get(&handle, &"remove".into()).and_then(JsCast::dyn_into::<Function>)
+            {
+                _ = settled(remove.call0(&handle).map(JsCast::unchecked_into)).await;
+            }
+        });
+    }
+}
