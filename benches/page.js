@@ -15,7 +15,7 @@ const app = await serveSite();
 /** Each run has a browser of its own, so that no cache or memory carries over. @param {(page: Page) => Promise<unknown>} body */
 async function withPage(body) {
   const { page, close } = await launchWithProfile();
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(20_000);
   await page.goto(app.url).then(() => body(page)).finally(close);
 }
 
@@ -29,26 +29,26 @@ function warm() {
 }
 
 /**
- * Seconds from the last input event of `act` until a frame after the element `selector` matches `pattern`.
+ * Seconds from the first input event of `act` until a frame after the main pane matches `pattern`.
  * @param {Page} page @param {() => Promise<unknown>} act @param {RegExp} pattern
  */
-async function timed(page, act, pattern, selector = "main") {
+async function timed(page, act, pattern) {
   warm();
-  const watch = await page.evaluateHandle(([source, within]) => {
+  const watch = await page.evaluateHandle((source) => {
     let [started, longest] = [0, 0];
-    for (const type of ["change", "click", "keydown"]) addEventListener(type, (event) => (started = event.timeStamp), true);
+    for (const type of ["change", "click", "keydown", "beforeinput"]) addEventListener(type, (event) => (started ||= event.timeStamp), true);
     new PerformanceObserver((tasks) => (longest = Math.max(longest, ...tasks.getEntries().map((task) => task.duration)))).observe({ type: "longtask" });
     const done = new Promise((resolve) => {
       const observer = new MutationObserver(() => {
-        if (!started || !new RegExp(source).test(document.querySelector(within)?.textContent ?? "")) return;
+        if (!started || !new RegExp(source).test(document.querySelector("main")?.textContent ?? "")) return;
         observer.disconnect();
         requestAnimationFrame(() => setTimeout(() => resolve({ seconds: (performance.now() - started) / 1000, longest })));
       });
       observer.observe(document, { subtree: true, childList: true, characterData: true, attributes: true });
-      setTimeout(() => resolve({ seconds: -1, longest }), 180_000);
+      setTimeout(() => resolve({ seconds: -1, longest }), 90_000);
     });
     return { done };
-  }, [pattern.source, selector]);
+  }, pattern.source);
   await act();
   return /** @type {Promise<{ seconds: number, longest: number }>} */ (watch.evaluate(({ done }) => done));
 }
@@ -134,7 +134,12 @@ const JOBS = {
     await page.context().addCookies([{ name: "consent", value: "1", url: new URL(app.url).origin }]);
     await page.goto(new URL("/index.html", app.url).href);
     await page.locator("body.welcome:not(.spinner)").waitFor();
-    return timed(page, () => page.locator("#open-file-dialog").setInputFiles(firstStep), /emb/, "body.default #target");
+    // Netron lets no script be evaluated in its page, so it is timed from outside.
+    warm();
+    const started = performance.now();
+    await page.locator("#open-file-dialog").setInputFiles(firstStep);
+    await page.locator("body.default").waitFor({ state: "attached", timeout: 90_000 });
+    return { seconds: (performance.now() - started) / 1000 };
   },
   async read_limit(page) {
     await page.goto("about:blank");
@@ -176,7 +181,7 @@ for (const job of plan.jobs) {
       const run = /** @type {{ seconds: number } | undefined} */ (await JOBS[job](page));
       if (run && run.seconds < 0) throw new Error("no result was painted");
       if (run) runs.push(Object.assign(run, { megabytes: await megabytes(page) }));
-    }).catch((error) => console.error(`${job}: ${error.message}`));
+    }).catch((error) => console.error(`${job}: ${error.message.slice(0, 200)}`));
   }
   results[job] = runs.sort((a, b) => a.seconds - b.seconds)[runs.length >> 1];
 }

@@ -33,6 +33,9 @@ inPage("dropped files show partitions, and ids keep all 64 bits", async (page) =
   await find(page, `[${ids.join(", ")}, "123456"]`);
   await sees(page, "80 found");
   await sees(page, "1 absent");
+  await find(page, [...Array.from({ length: 9999 }, (_, number) => 10 ** 12 + number), ids[0]].join("\n"));
+  await sees(page, "9,999 absent");
+  await sees(page, "1 found");
   await find(page, "1.23E+18");
   await sees(page, "digits were lost");
 });

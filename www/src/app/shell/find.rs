@@ -11,6 +11,8 @@ use crate::app::{use_env, widgets};
 
 /// Milliseconds without typing after which the search starts.
 const PAUSE: u32 = 250;
+/// Longer text is searched but kept out of the box, where thousands of lines would freeze the page.
+const LONGEST_SHOWN: usize = 8000;
 
 #[component]
 pub(super) fn FindBox() -> Html {
@@ -21,7 +23,14 @@ pub(super) fn FindBox() -> Html {
     let table =
         tables.iter().find(|table| route.get("name") == Some(table)).or(largest).or(tables.first()).cloned();
     // The text is the user's while they type, and follows the route when that moves.
-    use_effect_with((area.clone(), route.get("ids").unwrap_or_default().to_owned()), |(area, ids)| {
+    let held = route.get("ids").filter(|ids| ids.len() > LONGEST_SHOWN);
+    let shown = route.get("ids").filter(|_| held.is_none()).unwrap_or_default().to_owned();
+    let placeholder = if held.is_some() {
+        "A long list is pasted. Type or paste to replace it"
+    } else {
+        "Find ids: paste one or thousands ( / )"
+    };
+    use_effect_with((area.clone(), shown), |(area, ids)| {
         area.cast::<HtmlTextAreaElement>()
             .filter(|area| area.value() != *ids)
             .inspect(|area| area.set_value(ids));
@@ -49,16 +58,52 @@ pub(super) fn FindBox() -> Html {
         );
         move || drop(listener)
     });
-    let Some(table) = table else { return Html::default() };
-    let search = {
-        let (router, area, timer) = (env.router.clone(), area.clone(), timer.clone());
-        Callback::from(move |table: String| {
+    let search_for = {
+        let (router, timer) = (env.router.clone(), timer.clone());
+        Callback::from(move |(table, ids): (String, String)| {
             timer.take();
-            let ids = area.cast::<HtmlTextAreaElement>().map(|area| area.value()).unwrap_or_default();
             let refining =
                 router.route.get("tab") == Some("lookup") && router.route.get("name") == Some(&table);
             let route = router.route.item(&table).with("tab", "lookup").with("ids", ids);
             if refining { router.replace(route) } else { router.go(route) }
+        })
+    };
+    use_effect({
+        let (area, table, search_for) = (area.clone(), table.clone(), search_for.clone());
+        move || {
+            let listener = area.cast::<HtmlTextAreaElement>().zip(table).map(|(area, table)| {
+                EventListener::new_with_options(
+                    &area.clone(),
+                    "beforeinput",
+                    EventListenerOptions::enable_prevent_default(),
+                    move |event| {
+                        if let Some(pasted) = event
+                            .unchecked_ref::<InputEvent>()
+                            .data()
+                            .filter(|pasted| pasted.len() > LONGEST_SHOWN)
+                        {
+                            event.prevent_default();
+                            _ = area.set_range_text("");
+                            let typed = area.value();
+                            area.set_value("");
+                            search_for.emit((
+                                table.clone(),
+                                if typed.is_empty() { pasted } else { format!("{typed}\n{pasted}") },
+                            ));
+                        }
+                    },
+                )
+            });
+            move || drop(listener)
+        }
+    });
+    let Some(table) = table else { return Html::default() };
+    let search = {
+        let (area, held) = (area.clone(), held.unwrap_or_default().to_owned());
+        search_for.reform(move |table| {
+            let typed =
+                area.cast::<HtmlTextAreaElement>().map(|area| area.value()).filter(|typed| !typed.is_empty());
+            (table, typed.unwrap_or_else(|| held.clone()))
         })
     };
     let oninput = {
@@ -84,7 +129,7 @@ pub(super) fn FindBox() -> Html {
     let listed = tables.iter().enumerate().filter(|(number, name)| *number < 200 || **name == table);
     html! {
         <div class="find" role="search">
-            <textarea ref={area} rows="1" aria-label="Find ids" placeholder="Find ids: paste one or thousands ( / )" spellcheck="false" {oninput} {onkeydown} />
+            <textarea ref={area} rows="1" aria-label="Find ids" {placeholder} spellcheck="false" {oninput} {onkeydown} />
             if tables.len() > 1 {
                 { widgets::select("Table to search", listed.map(|(_, name)| (name.clone(), format!("in {name}"))), &table, search) }
             }
