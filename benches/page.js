@@ -99,8 +99,8 @@ const JOBS = {
     await open(page, "model.ckpt-2000");
     return timed(page, () => page.evaluate(() => {
       dispatchEvent(new KeyboardEvent("keydown"));
-      location.hash += "&tab=compare&columns=values";
-    }), /[Uu]nchanged|of its elements|Elements changed/);
+      location.hash += "&tab=compare&column=values";
+    }), /unchanged\s*[\d,]+|elements changed/);
   },
   export: opened(async (page) => {
     // No dialog can be answered here, so the file goes to the origin's private folder, through the same interface.
@@ -116,6 +116,7 @@ const JOBS = {
     await openTab(page, "Rows");
     await sees(page, "unchecked");
     return page.getByRole("grid", { name: "Rows" }).evaluate(async (grid) => {
+      /** @type {number[]} */
       const frames = [];
       while (frames.length < 180) {
         frames.push(await new Promise(requestAnimationFrame));
