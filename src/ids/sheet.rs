@@ -71,7 +71,7 @@ pub(super) fn integers(
     column: Option<&str>,
     parsed: &mut Parsed,
 ) -> Result<()> {
-    let all = lines(text, b"\t;,");
+    let all = lines(text, b"\t;,\"");
     let has_id = |line: &str| {
         number::tokens(line).next().is_some_and(number::is_numeric)
             || line
@@ -119,8 +119,13 @@ pub(super) fn integers(
         return Ok(());
     };
     let rows: Vec<Vec<String>> = body.iter().map(|(_, line)| fields(line, delimiter)).collect();
-    let header = head.last().map(|(_, line)| fields(line, delimiter)).unwrap_or_default();
     let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    // A title may stand above the header, and a row of units below it.
+    let heads: Vec<Vec<String>> = head.iter().map(|(_, line)| fields(line, delimiter)).collect();
+    let wide = || heads.iter().filter(|head| head.len() >= count);
+    let header =
+        wide().rfind(|head| head.iter().any(|name| names_ids(name))).or(wide().next()).or(heads.last());
+    let header = header.cloned().unwrap_or_default();
     let filled: Vec<usize> = (0..count)
         .filter(|column| {
             rows.iter().any(|row| row.get(*column).is_some_and(|field| !field.trim().is_empty()))

@@ -179,6 +179,8 @@ fn ids_are_read_as_people_write_them() {
         "Top 3 users;;\n;;\nname;ID;clicks\n\"a;b\";7;1\n;;\nc;-1;2\nd;9007199254740993;3\n",
         ",item\n0,7\n1,-1\n2,9007199254740993\n",
         "id\tscore\n7.0\t0.5\n-1\t1e-3\n9007199254740993\t2\n",
+        "user_id,clicks\n,-\n7,3\n-1,12\n9007199254740993,7\n",
+        "Report\n\"\"\nid\n7\n-1\n9007199254740993\n",
         "7;\n-1;\n9007199254740993;\n",
     ];
     for text in spellings {

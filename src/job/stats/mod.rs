@@ -34,7 +34,6 @@ pub(crate) struct Scanned {
 }
 
 /// Statistics of `columns`. A damaged run is left out, and named. `step` is the checkpoint's, for ages.
-
 pub async fn of(
     context: &Context,
     table: &Arc<Table>,

@@ -154,7 +154,6 @@ impl Job {
     }
 
     /// Sends the reply so far, unless one has just been sent.
-
     pub fn partial<T: Serialize>(&self, reply: impl FnOnce() -> T) {
         if is_due(&self.last_partial, 3.0 * REPORT_INTERVAL) {
             self.send_partial(&reply());

@@ -132,7 +132,6 @@ pub fn facts(facts: impl IntoIterator<Item = (impl Into<String>, String)>) -> Ht
 }
 
 /// A short table. A heading that starts with `>` is over figures, which align right.
-
 pub fn table(label: &str, headings: &[&str], rows: impl IntoIterator<Item = Vec<Html>>) -> Html {
     let class = |column: usize| headings[column].starts_with('>').then_some("figure");
     let row = |cells: Vec<Html>| html! { <tr>{ for cells.into_iter().enumerate().map(|(column, cell)| html! { <td class={class(column)}>{ cell }</td> }) }</tr> };
