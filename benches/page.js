@@ -36,7 +36,9 @@ async function timed(page, act, pattern) {
   warm();
   const watch = await page.evaluateHandle((source) => {
     let [started, longest] = [0, 0];
-    for (const type of ["change", "click", "keydown", "beforeinput"]) addEventListener(type, (event) => (started ||= event.timeStamp), true);
+    for (const type of ["change", "click", "keydown"]) addEventListener(type, (event) => (started ||= event.timeStamp), true);
+    // A long paste is searched at once, with no Enter.
+    addEventListener("beforeinput", (event) => (started ||= (event.data ?? "").length > 8000 ? event.timeStamp : 0), true);
     new PerformanceObserver((tasks) => (longest = Math.max(longest, ...tasks.getEntries().map((task) => task.duration)))).observe({ type: "longtask" });
     const done = new Promise((resolve) => {
       const observer = new MutationObserver(() => {

@@ -28,7 +28,7 @@ impl Id {
 }
 
 fn fingerprint(bytes: &[u8]) -> i64 {
-    farmhash::fingerprint64(bytes) as i64
+    farmhash2::fingerprint64(bytes) as i64
 }
 
 impl fmt::Display for Id {
@@ -303,5 +303,28 @@ impl From<Keys> for KeySet {
 impl From<KeySet> for Keys {
     fn from(set: KeySet) -> Self {
         set.keys
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_class_of_length_hashes_as_in_tensorflow() {
+        let from_tensorflow = [
+            (3, 8616829697634552300),
+            (8, 7720167183436786458),
+            (16, 3820547438670371201),
+            (17, 7101473748566771144),
+            (32, 127699506250089056),
+            (33, 4191899277645623091),
+            (64, 2544848233693181161),
+            (65, 8179483852271218337),
+            (128, 7808010523399645295),
+            (300, 4651336990211610108),
+        ];
+        for (len, bucket) in from_tensorflow {
+            let text: Vec<u8> = (0..len).map(|at| b'a' + ((at * 7 + len) % 26) as u8).collect();
+            assert_eq!(super::fingerprint(&text) as u64 % i64::MAX as u64, bucket, "{len}");
+        }
     }
 }

@@ -161,7 +161,7 @@ impl Reply {
 pub fn version(validator: &str) -> u64 {
     match validator.trim_start_matches("W/").trim_matches('"') {
         "" => 0,
-        tag => farmhash::fingerprint64(tag.as_bytes()) | 1,
+        tag => farmhash2::fingerprint64(tag.as_bytes()) | 1,
     }
 }
 
