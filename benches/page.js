@@ -92,6 +92,7 @@ const JOBS = {
   open: (page) => page.mouse.click(5, 5).then(() => page.waitForTimeout(1000)).then(() => JOBS.cold_open(page)),
   cold_open: (page) => page.locator(".app").waitFor().then(() => timed(page, () => pickFiles(page, firstStep), /What takes the space/)),
   one_id: onTable((page) => lookup(page, plan.ids.slice(0, 1))),
+  next_id: onTable((page) => lookup(page, plan.ids.slice(0, 1)).then(() => openTab(page, "Partitions")).then(() => lookup(page, plan.ids.slice(1, 2)))),
   many_ids: onTable((page) => lookup(page, plan.ids)),
   verify: opened((page) => check(page, "Checksums only")),
   check: opened((page) => check(page, "Check everything")),

@@ -177,7 +177,7 @@ def in_page(page: dict[str, Any], job: str) -> Run | None:
 
 
 def usual(data: Input, jobs: list[str], with_page: bool) -> None:
-    page = data.page([*jobs, "netron", "cold_open", "read_limit", "scroll", "cancel"]) if with_page else {}
+    page = data.page([*jobs, "netron", "next_id", "cold_open", "read_limit", "scroll", "cancel"]) if with_page else {}
     heading("Job", "Peer", "Command", "Ratio", "Page", "Ratio", "Longest page task")
     for job in jobs:
         ours = [data.command(job), in_page(page, job)]
@@ -192,7 +192,7 @@ def usual(data: Input, jobs: list[str], with_page: bool) -> None:
     size = sum(path.stat().st_size for path in first)
     print(f"\nNative read: {data.median(lambda: read(first)).seconds:.3g} s.")
     print(f"Native write: {data.median(lambda: write(data.output, size)).seconds:.3g} s.")
-    for name in [name for name in ("cold_open", "read_limit", "scroll", "cancel", "start") if name in page]:
+    for name in [name for name in ("next_id", "cold_open", "read_limit", "scroll", "cancel", "start") if name in page]:
         print(f"Page {name}: {json.dumps(page[name])}")
 
 
