@@ -78,7 +78,7 @@ pub(crate) fn set_bytes(run: &Run) -> u64 {
 pub(super) async fn hidden(context: &Context, table: &Arc<Table>, number: usize) -> Result<RoaringTreemap> {
     let store = &table.stores[number];
     let markers = match &store.markers {
-        Markers::None => Keys::default(),
+        Markers::None | Markers::Cancelled => Keys::default(),
         Markers::Known(markers) => markers.clone(),
         Markers::Repeated => {
             let repeats = repeats(context, table, number, false).await?;
@@ -101,8 +101,12 @@ pub(super) async fn hidden(context: &Context, table: &Arc<Table>, number: usize)
         vec![Share { runs: 0..store.runs.len(), number: 0, of: 1, ids: 0 }]
     };
     let round = FindHidden { table: table.clone(), store: number, markers, shares };
-    let hidden = context.run(round).try_fold(RoaringTreemap::new(), async |all, part| Ok(all | part)).await?;
+    let mut hidden =
+        context.run(round).try_fold(RoaringTreemap::new(), async |all, part| Ok(all | part)).await?;
     store.runs.iter().try_for_each(|run| context.reader.ledger.of(&run.keys).sound())?;
+    for run in store.runs.iter().filter(|run| store.markers == Markers::Cancelled && run.layer > 0) {
+        hidden.insert_range(run.positions());
+    }
     Ok(hidden)
 }
 

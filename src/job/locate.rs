@@ -177,7 +177,7 @@ impl Search<'_> {
             (self.run_at(*position).layer, Some(self.run_at(*position).partition) == home)
         });
         let marker = match &self.store.markers {
-            Markers::None => false,
+            Markers::None | Markers::Cancelled => false,
             Markers::Known(markers) => {
                 (0..markers.len()).any(|index| markers.same(index, self.wanted.keys(), id))
             }

@@ -45,6 +45,9 @@ pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>
             Arc::make_mut(&mut table).stores[store].hidden = Some(hidden);
         }
     }
+    if let Some(filtered) = table.filtered.clone().filter(|filtered| filtered.primary().hidden.is_none()) {
+        Arc::make_mut(&mut table).filtered = Some(Box::pin(for_scan(context, filtered)).await?);
+    }
     Ok(table)
 }
 

@@ -34,6 +34,8 @@ pub enum Markers {
     Known(Keys),
     /// Those that occur more than once.
     Repeated,
+    /// Those in a layer above 0, which only cancels rows.
+    Cancelled,
 }
 
 /// Rows that are stored together, in the same order in every column.

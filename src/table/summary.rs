@@ -20,7 +20,7 @@ pub struct Summary {
     pub key_dtype: DType,
     /// Its live rows, if they have been counted.
     pub rows: Option<u64>,
-    /// The ids that its admission filter holds back.
+    /// The ids that its admission filter holds back, once the rows are counted.
     pub filtered_rows: u64,
     /// The bytes that it takes in files.
     pub bytes: u64,
@@ -161,7 +161,11 @@ impl Table {
             family: self.family.clone(),
             key_dtype: self.key,
             rows: self.primary().live_rows(),
-            filtered_rows: self.filtered.as_ref().map_or(0, |filtered| filtered.primary().stored_rows()),
+            filtered_rows: self
+                .filtered
+                .as_ref()
+                .and_then(|filtered| filtered.primary().live_rows())
+                .unwrap_or(0),
             bytes: self.stored_bytes(),
             columns: self.columns().map(|(_, column)| column.clone()).collect(),
             routing: self.routing.to_string(),

@@ -132,6 +132,31 @@ fn ssd_records_of_the_older_layout_are_read() {
 }
 
 #[test]
+fn an_id_that_a_delta_admits_is_no_longer_filtered() {
+    let dir = tempfile::tempdir().unwrap();
+    write(
+        &dir,
+        "m-1",
+        [stem("e", &[1], &[0.5]), vec![ints("e-keys_filtered", &[2, 3]), ints("e-freqs_filtered", &[1, 1])]]
+            .concat(),
+    );
+    let delta = vec![
+        ints("e-sparse_incr_keys", &[1, 2]),
+        floats("e-sparse_incr_values", &[2, 1], &[1.0, 2.0]),
+        ints("e-sparse_incr_versions", &[0, 0]),
+    ];
+    write(&dir, ".incremental_checkpoint/d-2", delta);
+    save(&dir, ".incremental_checkpoint/checkpoint", b"model_checkpoint_path: \"d-2\"");
+    let (folder, listed) = (path(&dir, ""), json(&["rows", &path(&dir, ""), "e", "--filtered"]));
+    assert_eq!(list(&listed["rows"]).iter().map(|row| &row["id"]).collect::<Vec<_>>(), ["3"]);
+    assert_eq!(json(&["ls", &folder])["tables"][0]["filtered_rows"], 1);
+    assert_eq!(
+        get(&folder, "e", &["2", "3"]).iter().map(|row| &row["status"]).collect::<Vec<_>>(),
+        ["found", "filtered"]
+    );
+}
+
+#[test]
 fn a_delta_patches_rows_of_a_dense_tensor() {
     let dir = tempfile::tempdir().unwrap();
     write(

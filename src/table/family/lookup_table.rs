@@ -31,7 +31,7 @@ pub(super) fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
                  is a marker. A single deleted bucket looks like a row."
                     .into(),
             ),
-            Markers::None => {}
+            Markers::None | Markers::Cancelled => {}
         }
         found.claim(bundle, keys, Kind::InTable);
         found.claim(bundle, values, Kind::InTable);

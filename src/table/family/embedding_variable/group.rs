@@ -200,5 +200,15 @@ pub(super) fn filtered(parts: &Parts<'_>) -> Option<Store> {
     let (counters, columns) = recorded_counters(lists().map(|(_, ids)| ids));
     let runs =
         lists().map(|(part, ids)| ids.run(part, counters.iter().map(|index| ids.counter(*index)).collect()));
-    Some(Store::new(columns, runs.collect(), Markers::None)).filter(|store| store.stored_rows() > 0)
+    let mut runs: Vec<Run> = runs.collect();
+    if runs.iter().all(|run| run.rows() == 0) {
+        return None;
+    }
+    // An id that a delta lists has been admitted since.
+    let deltas = parts.iter().filter(|(_, group)| group.delta);
+    runs.extend(
+        deltas.map(|(part, group)| Run { layer: 1, ..group.ids.run(*part, vec![None; columns.len()]) }),
+    );
+    let markers = if runs.iter().any(|run| run.layer > 0) { Markers::Cancelled } else { Markers::None };
+    Some(Store::new(columns, runs, markers))
 }
