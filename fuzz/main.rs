@@ -3,9 +3,23 @@
 
 mod targets;
 
-static TARGET: std::sync::LazyLock<targets::Target> = std::sync::LazyLock::new(|| {
+use std::sync::LazyLock;
+
+use targets::Target;
+
+static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = std::env::var("TARGET").unwrap_or_default();
-    targets::ALL.iter().find(|(own, _)| *own == name).expect("TARGET names a target").1
+    targets::ALL.iter().find(|target| target.name == name).expect("TARGET names a target")
 });
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| TARGET(input));
+fn write_seeds() {
+    let corpus = format!("corpus/{}", TARGET.name);
+    std::fs::create_dir_all(&corpus).unwrap();
+    for (number, seed) in (TARGET.seeds)().into_iter().enumerate() {
+        std::fs::write(format!("{corpus}/seed-{number}"), seed).unwrap();
+    }
+}
+
+libfuzzer_sys::fuzz_target!(init: write_seeds(), |input: &[u8]| {
+    (TARGET.run)(input);
+});

@@ -33,6 +33,7 @@ pub mod checkpoint;
 pub mod cli;
 pub mod discover;
 mod error;
+pub mod graph;
 pub mod ids;
 pub mod job;
 pub mod kernel;

@@ -1,7 +1,7 @@
 //! Numbers and names as people read them, shared by the page and the command.
 
 use std::borrow::Cow;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 /// `1234567` as `1,234,567`.
 pub fn count(n: u64) -> String {
@@ -40,10 +40,19 @@ pub fn percent(part: u64, whole: u64) -> String {
     }
 }
 
-/// A computed figure to `digits` significant digits. Stored values print through [`crate::array::Scalar`].
+/// The shortest form that reads back the same.
+pub fn float(value: f64) -> impl Display {
+    fmt::from_fn(move |f| match value {
+        f64::INFINITY => f.write_str("Infinity"),
+        f64::NEG_INFINITY => f.write_str("-Infinity"),
+        _ => write!(f, "{value:?}"),
+    })
+}
+
+/// A computed figure to `digits` significant digits. Stored values are never rounded.
 pub fn rounded(value: f64, digits: usize) -> String {
     let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
-    let short = crate::array::Scalar::F64(rounded).to_string();
+    let short = float(rounded).to_string();
     short.strip_suffix(".0").unwrap_or(&short).to_owned()
 }
 

@@ -141,9 +141,7 @@ impl fmt::Display for Scalar<'_> {
             Self::UInt(value) => write!(f, "{value}"),
             Self::F32(value) if value.is_finite() => write!(f, "{value:?}"),
             Self::F32(value) => Self::F64(value.into()).fmt(f),
-            Self::F64(f64::INFINITY) => f.write_str("Infinity"),
-            Self::F64(f64::NEG_INFINITY) => f.write_str("-Infinity"),
-            Self::F64(value) => write!(f, "{value:?}"),
+            Self::F64(value) => text::float(value).fmt(f),
             Self::C64(re, im) => {
                 write!(
                     f,

@@ -86,7 +86,7 @@ fn build(
 }
 
 /// A shape message's dimensions, checked.
-pub(crate) fn dims(shape: Option<&proto::Shape>) -> Result<Vec<u64>> {
+pub(super) fn dims(shape: Option<&proto::Shape>) -> Result<Vec<u64>> {
     let sizes: Vec<i64> = shape.iter().flat_map(|shape| &shape.dim).map(|dim| dim.size).collect();
     limits::check("dimensions", sizes.len() as u64, limits::RANK)?;
     let dims: Result<Vec<u64>, _> = sizes.iter().map(|size| u64::try_from(*size)).collect();

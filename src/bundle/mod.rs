@@ -2,6 +2,8 @@
 
 mod entries;
 mod index;
+pub mod message;
+mod object_path;
 mod raw;
 mod shards;
 pub mod slice_key;
@@ -9,8 +11,8 @@ mod tensor;
 mod v1;
 pub mod write;
 
-pub(crate) use entries::dims;
 use futures::future::join_all;
+pub use object_path::{VARIABLE_VALUE, short_name, unescape};
 pub use raw::{RawEntry, raw_entries};
 pub use tensor::{Flaw, Slice, Tensor};
 

@@ -1,17 +1,20 @@
 //! An open checkpoint: its tables and tensors, and what its index and file sizes prove to be wrong.
 
 mod assemble;
+pub mod files;
+pub mod sizes;
+pub mod tree;
 
 use std::sync::Arc;
 
-use crate::bundle::{Bundle, Flaw, Tensor};
+use crate::bundle::{Bundle, Flaw, Tensor, VARIABLE_VALUE};
 use crate::discover::{Candidate, Folder};
-use crate::model::facts::Facts;
-use crate::model::graph::Graph;
+use crate::graph::Graph;
+use crate::graph::facts::Facts;
+use crate::model::saver;
 use crate::model::slots::Slots;
 use crate::model::sparse::{self, Sparse};
 use crate::model::tracked::{OBJECT_GRAPH, Tracked};
-use crate::model::{VARIABLE_VALUE, saver};
 use crate::problem::{Problem, Severity};
 use crate::source::File;
 use crate::stored::Reader;

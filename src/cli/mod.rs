@@ -1,5 +1,6 @@
 //! The command: arguments and printing. Each subcommand has a file, and calls the same jobs as the page.
 
+mod aws;
 mod check;
 mod destination;
 mod diff;
@@ -11,7 +12,6 @@ mod ls;
 mod network;
 mod output;
 mod rows;
-mod s3;
 mod scratch;
 mod serve;
 mod session;

@@ -9,7 +9,8 @@ use futures::future::LocalBoxFuture;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Error, http};
 
-use super::s3::Store;
+use super::aws;
+use crate::remote::s3::Store;
 use crate::remote::{Failure, Part, Reply, Request, Transport};
 
 /// How long a server may stay silent.
@@ -25,7 +26,7 @@ pub(super) struct Network {
 
 impl Network {
     pub fn store(&self) -> crate::Result<&Store> {
-        self.store.get_or_init(Store::from_environment).as_ref().map_err(Clone::clone)
+        self.store.get_or_init(aws::store).as_ref().map_err(Clone::clone)
     }
 }
 

@@ -6,13 +6,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::Output;
 use super::network::Network;
-use super::{Output, s3};
 use crate::array::DType;
 use crate::checkpoint::Checkpoint;
 use crate::discover::{Candidate, Folder, names};
 use crate::job::{Context, Progress, Threads, open};
-use crate::remote::{Address, Remote, is_url};
+use crate::remote::{Address, Remote, is_url, s3};
 use crate::source::disk::{self, Disk};
 use crate::source::{ByteStream, File, Source, split_path};
 use crate::stored::Reader;
@@ -153,16 +153,17 @@ impl Session {
     /// The objects in the folder `inside`, or those around the prefix or file `path`.
     async fn objects(&self, path: &str, inside: &str) -> Result<Vec<File>> {
         let remote = &self.source.remote;
-        let mut files = s3::list(remote, inside, &is_searched).await?;
+        let store = remote.transport.store()?;
+        let mut files = s3::list(remote, store, inside, &is_searched).await?;
         if path != inside {
-            match s3::list(remote, folder_around(path), &names::is_companion_folder).await {
+            match s3::list(remote, store, folder_around(path), &names::is_companion_folder).await {
                 Ok(around) => files.extend(around),
                 // A policy may allow listing the folder alone.
                 Err(_) if !files.is_empty() => {}
                 Err(reason) => return Err(reason),
             }
         } else if let Some(model) = model_above(inside) {
-            files.extend(s3::list(remote, model, &|_| false).await?);
+            files.extend(s3::list(remote, store, model, &|_| false).await?);
         }
         files.sort();
         files.dedup_by(|a, b| a.path == b.path);

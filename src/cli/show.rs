@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 use super::session::OpenArgs;
 use super::{Outcome, Output, Session};
 use crate::array::{DType, Scalar};
-use crate::bundle::Tensor;
+use crate::bundle::{Tensor, message, short_name};
 use crate::checkpoint::{Checkpoint, Item};
+use crate::job::sparse::Opened;
 use crate::job::{Context, window};
 use crate::model::picks::Picks;
-use crate::model::sparse::{Opened, Sparse};
-use crate::model::{message, short_name};
+use crate::model::sparse::Sparse;
 use crate::{Result, bail, text};
 
 /// Without `--all` or `--json`, a result of more elements than this is shortened…

@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::session::OpenArgs;
 use super::{Outcome, Output, Session};
-use crate::model::meta::Meta;
-use crate::model::sizes::Purpose;
-use crate::model::tree::{Line, Node, Tree};
-use crate::model::unsaved::{self, Unsaved};
+use crate::checkpoint::sizes::Purpose;
+use crate::checkpoint::tree::{Line, Node, Tree};
+use crate::graph::meta::Meta;
+use crate::graph::unsaved::{self, Unsaved};
 use crate::{Result, text};
 
 /// Deeper levels are not indented further.

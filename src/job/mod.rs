@@ -23,6 +23,7 @@ pub mod query;
 mod rounds;
 mod runner;
 mod selection;
+pub mod sparse;
 pub mod stats;
 #[cfg(not(target_arch = "wasm32"))]
 mod threads;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Round};
 use crate::checkpoint::{Checkpoint, Options};
 use crate::discover::{Candidate, Folder};
-use crate::model::graph::Graph;
+use crate::graph::Graph;
 use crate::problem::Problem;
 use crate::source::File;
 use crate::table::family::Types;

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::facts::{self, Saved};
-use super::graph::{Attr, Graph};
 use crate::array::DType;
 use crate::bundle::{Bundle, Tensor};
+use crate::graph::facts::{self, Saved};
+use crate::graph::{Attr, Graph};
 use crate::problem::Problem;
 use crate::table::Table;
 use crate::text;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::shares;
 use super::tracked::Tracked;
-use super::{VARIABLE_VALUE, shares, short_name, unescape};
-use crate::bundle::{Bundle, Tensor};
+use crate::bundle::{Bundle, Tensor, VARIABLE_VALUE, short_name, unescape};
 use crate::discover::names;
 use crate::table::family::Kind;
 

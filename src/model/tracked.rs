@@ -103,7 +103,7 @@ impl Tracked {
 }
 
 /// Joins the names on the way up from `number`. `up` gives a node's parent and its own name.
-pub(super) fn path<'a>(number: usize, up: impl Fn(usize) -> Option<(usize, &'a str)>) -> String {
+pub(crate) fn path<'a>(number: usize, up: impl Fn(usize) -> Option<(usize, &'a str)>) -> String {
     let steps = std::iter::successors(up(number), |(parent, _)| up(*parent));
     let mut names: Vec<&str> = steps.map(|(_, name)| name).take(LONGEST_PATH + 1).collect();
     if let Some(beyond) = names.get_mut(LONGEST_PATH) {

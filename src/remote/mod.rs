@@ -3,6 +3,8 @@
 
 mod address;
 mod probe;
+#[cfg(all(feature = "s3", not(target_arch = "wasm32")))]
+pub mod s3;
 pub mod served;
 mod siblings;
 mod transport;

@@ -143,9 +143,7 @@ impl Ledger {
         match (segment.checksum, found) {
             (_, Some(Err(what))) => Integrity::Damaged(segment.damaged(what.clone())),
             (Checksum::None, _) => Integrity::NoChecksum,
-            (Checksum::Masked(expected), Some(Ok(crc)))
-                if checksum::mask(*crc) != expected && !cfg!(fuzzing) =>
-            {
+            (Checksum::Masked(expected), Some(Ok(crc))) if checksum::mask(*crc) != expected => {
                 let found = checksum::mask(*crc);
                 Integrity::Damaged(
                     segment.damaged(error!("expected checksum {expected:08x}, found {found:08x}")),

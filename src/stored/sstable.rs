@@ -73,8 +73,7 @@ pub fn open_block(stored: &[u8], limit: u64) -> Result<Cow<'_, [u8]>> {
     };
     let (expected, found) =
         (u32::from_le_bytes(*crc), checksum::mask(checksum::extend(0, &stored[..=body.len()])));
-    // A fuzzer cannot forge checksums, and would never get past this.
-    if expected != found && !cfg!(fuzzing) {
+    if expected != found {
         bail!("expected a block with checksum {expected:08x}, found {found:08x}");
     }
     let bad_snappy = |cause| error!("a block does not decompress: {cause}");

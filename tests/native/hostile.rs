@@ -8,17 +8,15 @@ use prost::Message;
 
 use crate::common::*;
 
-#[path = "../../fuzz/targets.rs"]
+#[path = "../../fuzz/targets/mod.rs"]
 mod targets;
 
 #[test]
-fn fuzz_regressions_pass() {
-    let folder = format!("{}/fuzz/regressions", env!("CARGO_MANIFEST_DIR"));
-    for (name, target) in targets::ALL {
-        target(b"");
-        for file in std::fs::read_dir(format!("{folder}/{name}")).into_iter().flatten() {
-            target(&std::fs::read(file.unwrap().path()).unwrap());
-        }
+fn fuzz_seeds_reach_the_parsers() {
+    for target in &targets::ALL {
+        let seeds = (target.seeds)();
+        let reached = seeds.iter().filter_map(|seed| (target.run)(seed)).count();
+        assert!(reached * 4 > seeds.len() * 3, "{}: {reached} of {}", target.name, seeds.len());
     }
 }
 

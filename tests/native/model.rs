@@ -1,8 +1,9 @@
 //! Objects, slots, what a graph adds, and the map of the files.
 
 use ckptscope::array::{Array, DType};
+use ckptscope::bundle::short_name;
 use ckptscope::bundle::write::{Placement, Writer};
-use ckptscope::model::{saver, short_name};
+use ckptscope::model::saver;
 use ckptscope::proto::{Child, TrackedObject, TrackedObjects};
 use ckptscope::source::Memory;
 use prost::Message;

@@ -5,14 +5,13 @@ mod shelf;
 
 use std::io::{Cursor, Read, Seek, SeekFrom};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
-use std::ops::Range;
 use std::sync::Arc;
 
 use shelf::Shelf;
 use tiny_http::{Header, Method, Request, Response, ResponseBox};
 
 use super::{Outcome, Output};
-use crate::remote::{self, served};
+use crate::remote::served::{Asked, byte_range, host_name};
 use crate::{Result, error, text};
 
 const USUAL_PORT: u16 = 8642;
@@ -118,12 +117,6 @@ fn send_without_delay(listener: &TcpListener) {
     _ = socket.and_then(|socket| std::net::TcpStream::from(socket).set_nodelay(true));
 }
 
-/// A `Host` header without its port, which forwarding may change.
-fn host_name(host: &str) -> String {
-    let name = host.rsplit_once(':').filter(|(_, port)| port.bytes().all(|byte| byte.is_ascii_digit()));
-    name.map_or(host, |(name, _)| name).to_ascii_lowercase()
-}
-
 fn header<'a>(request: &'a Request, name: &'static str) -> Option<&'a str> {
     request.headers().iter().find(|header| header.field.equiv(name)).map(|header| header.value.as_str())
 }
@@ -154,34 +147,30 @@ impl Server {
         if !matches!(request.method(), Method::Get | Method::Head) {
             return with_header(plain(405, "This server is read-only."), ("Allow", "GET, HEAD"));
         }
-        let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
-        let path = remote::unescape(path);
-        match served::split(&path) {
-            None => match page::asset(&path) {
+        match Asked::parse(request.url()) {
+            Asked::Page(path) => match page::asset(&path) {
                 Some((kind, bytes)) => document(kind, bytes),
                 None if path.ends_with('/') => plain(503, page::MISSING),
                 None => plain(404, "Not found."),
             },
-            Some(_) if !self.has_token(query) => {
+            Asked::File { token, .. } if !self.is_token(token) => {
                 plain(403, "Use the link that ckptscope serve printed, with its token.")
             }
-            Some((_, "")) => match futures::executor::block_on(self.shelf.list()) {
-                Ok(entries) => document("application/json", serde_json::json!(entries).to_string()),
-                Err(reason) => plain(500, &reason.0),
-            },
-            Some((_, name)) => self
-                .file(name, header(request, "Range"))
+            Asked::File { name, .. } if name.is_empty() => {
+                match futures::executor::block_on(self.shelf.list()) {
+                    Ok(entries) => document("application/json", serde_json::json!(entries).to_string()),
+                    Err(reason) => plain(500, &reason.0),
+                }
+            }
+            Asked::File { name, .. } => self
+                .file(&name, header(request, "Range"))
                 .unwrap_or_else(|| plain(404, "No such checkpoint file.")),
         }
     }
 
     /// Takes the same time wherever a guess goes wrong.
-    fn has_token(&self, query: &str) -> bool {
-        let given =
-            query.split('&').find_map(|pair| pair.strip_prefix(served::TOKEN_PARAMETER)?.strip_prefix('='));
-        given.is_some_and(|given| {
-            subtle::ConstantTimeEq::ct_eq(given.as_bytes(), self.token.as_bytes()).into()
-        })
+    fn is_token(&self, given: &str) -> bool {
+        subtle::ConstantTimeEq::ct_eq(given.as_bytes(), self.token.as_bytes()).into()
     }
 
     fn file(&self, name: &str, range: Option<&str>) -> Option<ResponseBox> {
@@ -208,13 +197,4 @@ impl Server {
                 .fold(response, with_header),
         )
     }
-}
-
-/// The one range that a `Range` header asks for, cut to `size`. HTTP has other headers ignored.
-fn byte_range(header: &str, size: u64) -> Option<Range<u64>> {
-    Some(match header.strip_prefix("bytes=")?.split_once('-')? {
-        ("", last) => size.saturating_sub(last.parse().ok()?)..size,
-        (start, "") => start.parse().ok()?..size,
-        (start, last) => start.parse().ok()?..size.min(last.parse::<u64>().ok()?.saturating_add(1)),
-    })
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Evidence, Found, Kind};
 use crate::array::DType;
 use crate::bundle::{Slice, Tensor};
-use crate::model::facts;
+use crate::graph::facts;
 use crate::problem::Problem;
 use crate::stored::Cells;
 use crate::table::{

@@ -16,7 +16,7 @@ use crate::array::DType;
 use crate::bundle::{Bundle, Tensor};
 use crate::discover::{Candidate, Folder};
 use crate::error;
-use crate::model::facts::Facts;
+use crate::graph::facts::Facts;
 use crate::problem::Problem;
 use crate::stored::{Cells, Reader};
 

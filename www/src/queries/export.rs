@@ -25,7 +25,7 @@ impl Order {
     fn stem(&self) -> String {
         let safe = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
         let name: String =
-            ckptscope::model::short_name(&self.table.name).chars().map(safe).take(80).collect();
+            ckptscope::bundle::short_name(&self.table.name).chars().map(safe).take(80).collect();
         let list = if let List::Compared(_, list) = &self.list {
             format!("-{}", list.name())
         } else {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ckptscope::bundle::{RawEntry, Slice, raw_entries};
-use ckptscope::model::files::Extent;
+use ckptscope::checkpoint::files::Extent;
 use ckptscope::model::picks::Picks;
 use ckptscope::{Result, text};
 use serde::{Deserialize, Serialize};

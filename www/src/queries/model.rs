@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use ckptscope::model::files::{self, Extent, FileMap};
-use ckptscope::model::meta::Meta;
+use ckptscope::checkpoint::files::{self, Extent, FileMap};
+use ckptscope::checkpoint::sizes::{Purpose, Sizes};
+use ckptscope::checkpoint::tree::{Line, Node, Tree};
+use ckptscope::graph::meta::Meta;
+use ckptscope::graph::unsaved::{self, Unsaved};
 use ckptscope::model::saver;
-use ckptscope::model::sizes::{Purpose, Sizes};
-use ckptscope::model::tree::{Line, Node, Tree};
-use ckptscope::model::unsaved::{self, Unsaved};
 use ckptscope::problem::Problem;
 use ckptscope::{Result, text};
 use serde::{Deserialize, Serialize};

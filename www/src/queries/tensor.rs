@@ -5,13 +5,14 @@ use std::rc::Rc;
 
 use ckptscope::array::DType;
 use ckptscope::bundle::Tensor;
+use ckptscope::bundle::message;
 use ckptscope::checkpoint::Checkpoint;
 use ckptscope::job::heatmap::{self, Heatmap};
+use ckptscope::job::sparse::{Opened, Outline, Plot};
 use ckptscope::job::window::{self, Window};
-use ckptscope::model::message;
 use ckptscope::model::picks::Picks;
 use ckptscope::model::slots::Slot;
-use ckptscope::model::sparse::{Opened, Outline, Plot, Sparse};
+use ckptscope::model::sparse::Sparse;
 use ckptscope::stored::Integrity;
 use ckptscope::{Result, error};
 use serde::{Deserialize, Serialize};

@@ -12,7 +12,7 @@ use names::Member;
 
 use super::{Evidence, Found};
 use crate::array::DType;
-use crate::model::graph::Node;
+use crate::graph::Node;
 use crate::problem::Problem;
 use crate::table::{
     Column, Gap, Markers, Partition, Role, Routing, Rule, Run, Search, ShardHash, Store, Table, VALUES,

@@ -131,7 +131,7 @@ pub(crate) fn side_file_variables(bundle: &Bundle) -> BTreeMap<String, u32> {
 fn by_object(stem: &str) -> Option<(Variable<'_>, usize)> {
     let (path, number) = stem.strip_suffix("/.ATTRIBUTES/table")?.rsplit_once('/')?;
     let (object, last) = split_path(path);
-    let name = crate::model::unescape(last.strip_prefix("tables_of_")?);
+    let name = crate::bundle::unescape(last.strip_prefix("tables_of_")?);
     let number: u32 = names::digits(number).filter(|number| u64::from(*number) < limits::SLICES)?;
     let last_segment = Some(split_path(&name).1.into());
     Some((

@@ -1,6 +1,6 @@
 //! The pages of a checkpoint, and a searchable list of its tables and tensors.
 
-use ckptscope::model::short_name;
+use ckptscope::bundle::short_name;
 use ckptscope::problem::Severity;
 use ckptscope::text;
 use web_sys::HtmlInputElement;

@@ -1,7 +1,7 @@
 //! Which bytes of each data file belong to what, and the index's entries as they are stored.
 
-use ckptscope::model::files::{Extent, FileMap};
-use ckptscope::model::sizes::Purpose;
+use ckptscope::checkpoint::files::{Extent, FileMap};
+use ckptscope::checkpoint::sizes::Purpose;
 use ckptscope::source::split_path;
 use ckptscope::text;
 use yew::prelude::*;

@@ -1,7 +1,7 @@
 //! What the graph beside a checkpoint adds: signatures, the saver's expectations, settings, and unsaved state.
 
-use ckptscope::model::meta::{Meta, Signature};
-use ckptscope::model::unsaved::Unsaved;
+use ckptscope::graph::meta::{Meta, Signature};
+use ckptscope::graph::unsaved::Unsaved;
 use ckptscope::text;
 use yew::prelude::*;
 

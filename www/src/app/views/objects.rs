@@ -1,7 +1,7 @@
 //! The tree of a checkpoint's objects, with sizes rolled up.
 
-use ckptscope::model::sizes::Purpose;
-use ckptscope::model::tree::Node;
+use ckptscope::checkpoint::sizes::Purpose;
+use ckptscope::checkpoint::tree::Node;
 use ckptscope::text;
 use yew::prelude::*;
 

@@ -1,6 +1,6 @@
 //! A checkpoint at a glance: its size, what takes the space, and what is already known to be wrong.
 
-use ckptscope::model::short_name;
+use ckptscope::bundle::short_name;
 use ckptscope::source::split_path;
 use ckptscope::text;
 use yew::prelude::*;

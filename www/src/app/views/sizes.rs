@@ -1,6 +1,6 @@
 //! A checkpoint's size, split into weights, optimizer state and the rest.
 
-use ckptscope::model::sizes::Purpose;
+use ckptscope::checkpoint::sizes::Purpose;
 use ckptscope::text;
 use yew::prelude::*;
 

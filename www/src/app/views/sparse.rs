@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
+use ckptscope::bundle::short_name;
+use ckptscope::job::sparse::Plot;
 use ckptscope::model::picks::Pick;
-use ckptscope::model::short_name;
-use ckptscope::model::sparse::Plot;
 use ckptscope::text;
 use yew::prelude::*;
 

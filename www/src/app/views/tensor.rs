@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
+use ckptscope::bundle::short_name;
 use ckptscope::model::picks::Picks;
-use ckptscope::model::short_name;
 use ckptscope::model::slots::Slot;
 use ckptscope::text;
 use yew::prelude::*;

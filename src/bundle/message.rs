@@ -3,18 +3,19 @@
 use prost::Message;
 use serde_json::{Value, json};
 
+use super::entries;
 use crate::array::{Array, DType, Scalar};
 use crate::stored::whole;
-use crate::{Result, bail, bundle, error, proto, text};
+use crate::{Result, bail, error, proto, text};
 
 /// A message may stop early and stand for more elements than it lists; this many bytes of them, in all.
-pub(super) const MOST_IMPLIED_BYTES: u64 = 16 << 20;
+pub(crate) const MOST_IMPLIED_BYTES: u64 = 16 << 20;
 /// Variants inside variants are opened to this depth.
 const DEEPEST: usize = 16;
 
 /// The shape and elements of a tensor message. Elements that it only implies are taken from `spare` bytes.
-pub(super) fn tensor(message: &proto::Tensor, spare: &mut u64) -> Result<(Vec<u64>, Array)> {
-    let shape = bundle::dims(message.shape.as_ref())?;
+pub(crate) fn tensor(message: &proto::Tensor, spare: &mut u64) -> Result<(Vec<u64>, Array)> {
+    let shape = entries::dims(message.shape.as_ref())?;
     let mut array = whole::elements(message, DType::from_code(message.dtype))?;
     let (len, listed) = (shape.iter().product::<u64>(), array.len() as u64);
     if listed > len || listed < len && !message.content.is_empty() {

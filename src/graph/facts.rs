@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::graph::{Attr, Graph, Node};
+use super::{Attr, Graph, Node};
 use crate::array::{DType, Keys};
 use crate::discover::names;
 use crate::source::split_path;

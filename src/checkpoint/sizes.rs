@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::short_name;
-use super::tracked::OBJECT_GRAPH;
+use super::{Checkpoint, Item};
 use crate::array::DType;
-use crate::bundle::Tensor;
-use crate::checkpoint::{Checkpoint, Item};
+use crate::bundle::{Tensor, short_name};
+use crate::model::tracked::OBJECT_GRAPH;
 use crate::stored::Cells;
 use crate::table::family::Kind;
 use crate::table::{Role, Table};

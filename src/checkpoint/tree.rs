@@ -8,10 +8,10 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::sizes::{self, Sizes};
-use super::tracked::{self, OBJECT_GRAPH};
-use super::{short_name, unescape};
+use super::{Checkpoint, Item};
 use crate::array::DType;
-use crate::checkpoint::{Checkpoint, Item};
+use crate::bundle::{short_name, unescape};
+use crate::model::tracked::{self, OBJECT_GRAPH};
 use crate::table::family::Kind;
 use crate::text;
 

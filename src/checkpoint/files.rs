@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Checkpoint;
 use super::sizes::{self, Purpose};
-use crate::checkpoint::Checkpoint;
 use crate::stored::{Checksum, DataFile, Segment};
 use crate::text;
 

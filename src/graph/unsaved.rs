@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::graph::{Attr, Graph, Node};
+use super::{Attr, Graph, Node};
 use crate::text;
 
 /// A kind of state that is never saved.

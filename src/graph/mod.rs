@@ -1,18 +1,21 @@
 //! Skims a `.meta` or `saved_model.pb` file for the few nodes that concern stored state.
 
+pub mod facts;
+pub mod meta;
+pub mod unsaved;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use prost::Message;
 use prost::bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::message;
-use super::meta::{self, Meta};
+use self::meta::Meta;
 use crate::array::{Array, DType};
+use crate::bundle::message;
 use crate::discover::foreign;
 use crate::proto::attr::Value;
 use crate::source::{File, Source};
-
 use crate::{Result, bail, error, proto};
 
 /// A graph, without the nodes that only compute.

@@ -1,16 +1,14 @@
-//! S3 and stores like it: settings, signed URLs and listings.
+//! S3 and stores like it: signed URLs and listings.
 
 use std::time::Duration;
 
-use configparser::ini::Ini;
 use futures::{StreamExt, TryStreamExt, stream};
 use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 
-use super::network::Network;
-use crate::remote::{self, Part, Remote, Request};
+use super::{Part, Remote, Request, Transport, split_origin, version};
 use crate::source::{File, split_path};
-use crate::{Result, bail, error, limits};
+use crate::{Result, error, limits};
 
 /// Every request is signed anew; this only has to cover its retries and a wrong clock.
 const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
@@ -21,79 +19,22 @@ const OVERLAP: usize = 16;
 /// Stores that take the bucket only in the host's name.
 const VIRTUAL_HOSTS: [&str; 3] = [".amazonaws.com", ".aliyuncs.com", ".myqcloud.com"];
 
-pub(super) struct Store {
-    endpoint: String,
-    region: String,
-    style: Option<String>,
-    credentials: Option<Credentials>,
-}
-
-fn variable(names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
-}
-
-/// One of the AWS tools' two files, or an empty one.
-fn settings(override_name: &str, name: &str) -> Result<Ini> {
-    let usual = || Some(std::env::home_dir()?.join(".aws").join(name));
-    let mut ini = Ini::new_cs();
-    if let Some(path) = variable(&[override_name]).map(Into::into).or_else(usual).filter(|path| path.exists())
-    {
-        // The parser's message could quote a secret.
-        ini.load(&path).map_err(|_| error!("{} cannot be read as an INI file", path.display()))?;
-    }
-    Ok(ini)
+/// Where a store is, and how to sign requests to it.
+pub struct Store {
+    /// Its URL.
+    pub endpoint: String,
+    /// The region that signatures name.
+    pub region: String,
+    /// `virtual` or `path`, if the user has chosen where a bucket's name goes.
+    pub style: Option<String>,
+    /// Without any, requests are anonymous.
+    pub credentials: Option<Credentials>,
 }
 
 impl Store {
-    /// Takes each setting from the environment, or else from the profile, as the AWS tools do.
-    pub fn from_environment() -> Result<Self> {
-        let profile = variable(&["AWS_PROFILE"]).unwrap_or_else(|| "default".into());
-        let section = if profile == "default" { profile.clone() } else { format!("profile {profile}") };
-        let secrets = settings("AWS_SHARED_CREDENTIALS_FILE", "credentials")?;
-        let config = settings("AWS_CONFIG_FILE", "config")?;
-        if profile != "default"
-            && !secrets.sections().contains(&profile)
-            && !config.sections().contains(&section)
-        {
-            bail!(
-                "AWS_PROFILE is {profile}, but neither ~/.aws/credentials nor ~/.aws/config has that profile"
-            );
-        }
-        let setting = |key: &str| secrets.get(&profile, key).or_else(|| config.get(&section, key));
-        let keys = |get: &dyn Fn(&str) -> Option<String>| {
-            let (key, secret) = (get("aws_access_key_id")?, get("aws_secret_access_key")?);
-            Some(match get("aws_session_token") {
-                Some(token) => Credentials::new_with_token(key, secret, token),
-                None => Credentials::new(key, secret),
-            })
-        };
-        let credentials = keys(&|name| variable(&[&name.to_uppercase()])).or_else(|| keys(&setting));
-        let indirect = ["role_arn", "sso_session", "sso_start_url", "credential_process"];
-        if let Some(key) = indirect.iter().find(|key| credentials.is_none() && setting(key).is_some()) {
-            bail!(
-                "ckptscope does not follow a profile's {key}. Run: eval \"$(aws configure export-credentials --format env)\""
-            );
-        }
-        let region = variable(&["AWS_REGION", "AWS_DEFAULT_REGION"]).or_else(|| setting("region"));
-        let region = region.unwrap_or_else(|| "us-east-1".into());
-        let given = variable(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT"]);
-        if given.is_none() && setting("services").is_some() {
-            bail!("ckptscope does not read a profile's services section. Set AWS_ENDPOINT_URL");
-        }
-        let endpoint = match given.or_else(|| setting("endpoint_url")) {
-            Some(url) if url.contains("://") => url,
-            // TensorFlow's S3_ENDPOINT is a bare host.
-            Some(host) if variable(&["S3_USE_HTTPS"]).is_some_and(|on| on == "0") => format!("http://{host}"),
-            Some(host) => format!("https://{host}"),
-            None if region.starts_with("cn-") => format!("https://s3.{region}.amazonaws.com.cn"),
-            None => format!("https://s3.{region}.amazonaws.com"),
-        };
-        Ok(Self { endpoint, region, style: setting("addressing_style"), credentials })
-    }
-
     /// The bucket and key of an `s3://` path.
     fn locate<'a>(&self, path: &'a str) -> Result<(Bucket, &'a str)> {
-        let (origin, key) = remote::split_origin(path);
+        let (origin, key) = split_origin(path);
         let name = origin.trim_start_matches("s3://");
         let in_host = match self.style.as_deref() {
             Some("virtual") => true,
@@ -109,6 +50,7 @@ impl Store {
         Ok((bucket, key.strip_prefix('/').unwrap_or(key)))
     }
 
+    /// A signed URL of the object at `path`.
     pub fn object_url(&self, path: &str) -> Result<String> {
         let (bucket, key) = self.locate(path)?;
         Ok(bucket.get_object(self.credentials.as_ref(), key).sign(SIGNATURE_LIFE).into())
@@ -116,23 +58,25 @@ impl Store {
 }
 
 /// Lists the objects in `folder`, which ends in `/`, and in the subfolders whose names `enter` accepts.
-pub(super) async fn list(
-    remote: &Remote<Network>,
+pub async fn list(
+    remote: &Remote<impl Transport>,
+    store: &Store,
     folder: &str,
     enter: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<File>> {
     let (mut files, mut pending, mut seen) = (Vec::new(), vec![(folder.to_owned(), None)], 0);
     while !pending.is_empty() {
-        let pages = stream::iter(std::mem::take(&mut pending))
-            .map(async |(folder, token)| page(remote, &folder, token).await.map(|page| (folder, page)));
+        let pages = stream::iter(std::mem::take(&mut pending)).map(async |(folder, token)| {
+            page(remote, store, &folder, token).await.map(|page| (folder, page))
+        });
         let mut pages = pages.buffered(OVERLAP);
         while let Some((place, page)) = pages.try_next().await? {
             seen += 1 + page.contents.len() + page.common_prefixes.len();
             limits::check("files", seen as u64, limits::FILES).map_err(|e| e.within(folder))?;
-            let path = |key: &str| format!("{}/{key}", remote::split_origin(folder).0);
+            let path = |key: &str| format!("{}/{key}", split_origin(folder).0);
             files.extend(page.contents.iter().filter(|object| !object.key.ends_with('/')).map(|object| {
                 File {
-                    version: object.etag.as_deref().map_or(0, remote::version),
+                    version: object.etag.as_deref().map_or(0, version),
                     ..File::new(path(&object.key), object.size.unwrap_or(0))
                 }
             }));
@@ -148,11 +92,11 @@ pub(super) async fn list(
 }
 
 async fn page(
-    remote: &Remote<Network>,
+    remote: &Remote<impl Transport>,
+    store: &Store,
     folder: &str,
     token: Option<String>,
 ) -> Result<rusty_s3::actions::ListObjectsV2Response> {
-    let store = remote.transport.store()?;
     let (bucket, prefix) = store.locate(folder)?;
     let mut action = bucket.list_objects_v2(store.credentials.as_ref());
     action.with_prefix(prefix);
