@@ -12,16 +12,26 @@ pub const NAME_BYTES: u64 = 16 << 10;
 pub const RANK: u64 = 254;
 /// Slices of one tensor, partitions of one table, and shards of one checkpoint.
 pub const SLICES: u64 = 200_000;
+/// Partitions that a checkpoint's names or slices imply and that it lacks, counted once for each column.
+pub const MISSING_PARTITIONS: u64 = 500_000;
+/// Objects on the path from an object graph's root to any of them.
+pub const GRAPH_DEPTH: u64 = 1_000;
+/// Bytes in the paths of an object graph, counted once for each edge.
+pub const GRAPH_PATH_BYTES: u64 = 256 << 20;
 /// Bytes in something that can only be decoded whole: a graph, a variant tensor, a block of a V1 file.
 pub const WHOLE_BYTES: u64 = 1 << 30;
 /// Rows in a table, or in a tensor that is scanned as one.
 pub const ROWS: u64 = 1_000_000_000_000;
+/// Rows or elements that a scanned tensor declares beyond what its slices hold.
+pub const UNSTORED_ELEMENTS: u64 = 1 << 20;
 /// Bytes in one row of one column.
 pub const ROW_BYTES: u64 = 64 << 20;
 /// Elements of a tensor that are held at once.
 pub const WINDOW_ELEMENTS: u64 = 16 << 20;
 /// Ids in one lookup.
 pub const IDS: u64 = 1_000_000;
+/// Bytes in a file of ids, with whatever columns stand beside them.
+pub const IDS_FILE_BYTES: u64 = 256 << 20;
 /// Bytes that comparing one table may reread where there is no disk to spill to, as in the page.
 pub const REREAD_BYTES: u64 = 100_000_000_000;
 /// Bytes in an export that the page has to hold, because the browser cannot stream it to disk.
@@ -34,7 +44,7 @@ pub const FILES: u64 = 1_000_000;
 /// Refuses `found` of `what` when that is more than `limit`.
 pub fn check(what: &str, found: u64, limit: u64) -> Result<()> {
     if found > limit {
-        bail!("{} {what} is past ckptscope's limit of {}", text::count(found), text::count(limit));
+        bail!("{} {what} are past ckptscope's limit of {}", text::count(found), text::count(limit));
     }
     Ok(())
 }

@@ -82,13 +82,17 @@ pub fn position_of_name(names: &[&str], name: &str) -> Option<usize> {
     names.iter().position(|other| *other == name).or_else(|| loose.next().filter(|_| loose.next().is_none()))
 }
 
-/// Spells out the characters that would drive a terminal or reorder the text around them.
+/// Whether a character would drive a terminal or reorder the text around it.
+pub fn is_hidden(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out the characters that are [hidden](is_hidden).
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let hidden = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(hidden) {
+    if !text.contains(is_hidden) {
         return text.into();
     }
-    text.chars().map(|c| if hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()
+    text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// Bytes as lower-case hex.

@@ -2,7 +2,7 @@
 //! the code under test is the code that ships, and the native tests can replay `regressions/`.
 
 mod containers;
-mod fixture;
+pub mod fixture;
 mod http;
 mod indexes;
 mod jobs;

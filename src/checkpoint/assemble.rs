@@ -39,6 +39,15 @@ pub(super) async fn bundle(
         ));
     }
     notes.extend(crate::model::shares::join(&mut bundle));
+    if candidate.graph_file(folder).is_none()
+        && let Some(text_form) = candidate.text_graph_file(folder)
+    {
+        notes.push(format!(
+        "{} is in text form, which is not read, so signatures and the saver's expectations are not shown. \
+         For those, export the model without as_text.",
+        text_form.name()
+    ));
+    }
     if let Some(index) = &candidate.delta {
         apply(&mut bundle, Bundle::open(source, folder, index).await?);
         let (base, delta) = (split_path(&candidate.prefix).1, names::prefix_of_index(index.name()));

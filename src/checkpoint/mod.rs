@@ -18,9 +18,12 @@ use crate::model::tracked::{OBJECT_GRAPH, Tracked};
 use crate::problem::{Problem, Severity};
 use crate::source::File;
 use crate::stored::Reader;
-use crate::table::family::{self, Evidence, Kind, Types, dense};
+use crate::table::family::{self, Evidence, Found, Kind, Types, dense};
 use crate::table::{Gap, Table};
 use crate::{Result, error, limits, text};
+
+/// Any one of a bundle's gaps makes every table incomplete, so a table names only the first few.
+const GAPS_PER_STORE: usize = 4;
 
 /// What to open a checkpoint with, besides its files.
 #[derive(Clone, Debug, Default)]
@@ -70,16 +73,19 @@ impl Checkpoint {
         let facts = options.graph.as_deref().map(Facts::of).unwrap_or_default();
         let evidence = Evidence { reader, folder, candidate, bundle: &bundle, facts, types: &options.types };
         let mut found = family::recognise(&evidence).await;
+        limits::check("missing partitions", found.missing, limits::MISSING_PARTITIONS)
+            .map_err(|e| e.within(&candidate.label))?;
+        disband_wide_tables(&bundle, &mut found);
         for table in &mut found.tables {
             let stores = 0..table.stores.len();
             let gaps = stores.flat_map(|store| {
-                bundle.gaps.iter().map(move |reason| Gap { store, partition: None, reason: reason.clone() })
+                bundle.gaps.iter().take(GAPS_PER_STORE).map(move |reason| Gap {
+                    store,
+                    partition: None,
+                    reason: reason.clone(),
+                })
             });
             table.gaps.extend(gaps);
-            for (_, column) in table.columns() {
-                limits::check("bytes in a row", column.row_bytes(), limits::ROW_BYTES)
-                    .map_err(|e| e.within(&table.name))?;
-            }
         }
         let mut problems = std::mem::take(&mut bundle.problems);
         problems.append(&mut found.problems);
@@ -88,7 +94,7 @@ impl Checkpoint {
             .extend(options.graph.iter().flat_map(|graph| saver::problems(graph, &bundle, &found.tables)));
         let (objects, sparse) =
             futures::join!(Tracked::read(reader, &bundle), sparse::find(reader, &bundle, &found.kinds));
-        let objects = objects.unwrap_or_else(|reason| {
+        let mut objects = objects.unwrap_or_else(|reason| {
             // A missing or short shard has been reported.
             if bundle.tensor(OBJECT_GRAPH).is_some_and(|tensor| tensor.cells().fault().is_none()) {
                 let advice = "An object-based restore fails. The tensors can still be read here, by name.";
@@ -96,6 +102,13 @@ impl Checkpoint {
             }
             Tracked::default()
         });
+        if let Err(reason) = objects.check_limits() {
+            let advice = "Its objects are not shown. The tensors can still be read here, by name.";
+            problems.push(
+                Problem::warning("past-limit", reason.within(OBJECT_GRAPH), advice).about(OBJECT_GRAPH),
+            );
+            objects = Tracked::default();
+        }
         let slots = Slots::find(&bundle, &found.kinds, &objects);
         problems.sort_by_key(|problem| problem.severity);
         let step = match candidate.step {
@@ -196,6 +209,24 @@ impl Checkpoint {
         })
     }
 
+    /// The one table, or failing any the one tensor, that has `short` as whole segments of its name, as
+    /// `input_layer/user_id` has `user_id`. `None` if `short` is a name itself, or may be one that is lost.
+    pub fn completed(&self, short: &str) -> Option<&str> {
+        if self.item(short).is_ok() || self.sparse_named(short).is_some() || !self.bundle.gaps.is_empty() {
+            return None;
+        }
+        let inner = format!("/{short}/");
+        let fits = |item: &Item<'_>| {
+            format!("/{}/", item.name()).contains(&inner) && self.slots.held_by(item.name()).is_none()
+        };
+        let (tables, tensors): (Vec<_>, _) =
+            self.items().filter(fits).partition(|item| matches!(item, Item::Table(_)));
+        match (&tables[..], &tensors[..]) {
+            ([only], _) | ([], [only]) => Some(only.name()),
+            _ => None,
+        }
+    }
+
     /// The table called `name`, or the tensor of that name as a table of numbered rows with its slots beside it.
     pub fn table(&self, name: &str) -> Result<Arc<Table>> {
         Ok(match self.item(name)? {
@@ -234,6 +265,19 @@ impl<'a> Item<'a> {
             Self::Tensor(tensor, _) => tensor.stored_bytes(),
         }
     }
+}
+
+/// Jobs hold whole rows, so a table whose rows are too large is left as the tensors that store it.
+fn disband_wide_tables(bundle: &Bundle, found: &mut Found) {
+    found.tables.retain(|table| {
+        let widest = table.columns().map(|(_, column)| column.row_bytes()).max().unwrap_or(0);
+        let Err(reason) = limits::check("bytes in a row", widest, limits::ROW_BYTES) else { return true };
+        let segments = sizes::parts(table).into_iter().flat_map(|(cells, _)| cells.segments());
+        segments.filter_map(|own| bundle.position(&own.tensor)).for_each(|at| found.kinds[at] = Kind::Dense);
+        let advice = "It is not read as a table. Its tensors can still be read here, by name.";
+        found.problems.push(Problem::warning("past-limit", reason.within(&table.name), advice));
+        false
+    });
 }
 
 fn slice_problem(tensor: &Tensor) -> Option<Problem> {

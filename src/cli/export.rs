@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::destination::Destination;
 use super::rows::QueryArgs;
-use super::session::OpenArgs;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
 use crate::checkpoint::Item;
 use crate::job::Selection;
@@ -42,7 +42,6 @@ pub(super) struct Args {
     /// Make FILE a folder with a file for each partition
     #[arg(long)]
     per_partition: bool,
-
     /// Leave out the rows that damage touches, rather than fail
     #[arg(long)]
     salvage: bool,
@@ -86,20 +85,18 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     let format = args.file.format(&args.output)?;
     let (folder, candidate) = session.find(&args.path, out).await?;
     let checkpoint = session.open_candidate(&folder, &candidate, &args.open).await?;
+    let name = full_name(&checkpoint, &args.name, out);
     let (table, selection, doubts) = match args.query.is_narrowing() {
-        false => (args.query.table(session, &checkpoint, &args.name).await?, Selection::All, Vec::new()),
+        false => (args.query.table(session, &checkpoint, name).await?, Selection::All, Vec::new()),
         true => {
-            let (table, matches) = args.query.select(session, &checkpoint, &args.name).await?;
+            let (table, matches) = args.query.select(session, &checkpoint, name).await?;
             (table, matches.selection, matches.doubts)
         }
     };
     checkpoint.notes.iter().chain(&table.notes).for_each(|note| out.note(note));
     let score = args.query.query().ranking.and_then(|ranking| ranking.by.score_name().map(String::from));
-    let tensor_shape = if let Item::Tensor(tensor, _) = checkpoint.item(&args.name)? {
-        Some(tensor.shape.clone())
-    } else {
-        None
-    };
+    let tensor_shape =
+        if let Item::Tensor(tensor, _) = checkpoint.item(name)? { Some(tensor.shape.clone()) } else { None };
     let Args { columns, partition, part, per_partition, salvage, .. } = args;
     let request =
         Request { format, columns, partition, part, per_partition, salvage, tensor_shape, score, doubts };

@@ -1,29 +1,36 @@
 //! `ckptscope history`
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
-use super::session::OpenArgs;
+use super::ids::IdArgs;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
-use crate::array::Scalar;
-use crate::ids::{Parsed, Spelling};
+use crate::ids::Parsed;
 use crate::job::history::{self, Point};
 use crate::job::lookup::Status;
-use crate::{Result, text};
+use crate::job::query::{self, Query};
+use crate::job::{Context, fetch, prepare};
+use crate::table::Table;
+use crate::{Result, bail, error, limits, text};
 
 /// Follow ids across all the steps in a folder
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ckptscope history runs/ctr user_id 42")]
+#[command(
+    after_help = "Examples:\n  ckptscope history runs/ctr user_id 42\n  ckptscope history runs/ctr user_id --where nonfinite"
+)]
 pub(super) struct Args {
     /// The folder, or any checkpoint of the run
     path: String,
     /// The table
     table: String,
-    /// Ids: decimal, hex or unsigned 64-bit; for a table with string keys, one key each
-    #[arg(value_name = "ID", allow_negative_numbers = true, required = true)]
-    ids: Vec<String>,
-    /// The ids are feature strings; hash them as DeepRec's feature columns do
-    #[arg(long)]
-    features: bool,
+    #[command(flatten)]
+    ids: IdArgs,
+    /// Follow the rows that meet a condition at this step, as in `rows`; such as "nonfinite"
+    #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+    #[arg(group = "which", conflicts_with_all = ["ids", "ids_file"])]
+    filter: Vec<String>,
     #[command(flatten)]
     open: OpenArgs,
 }
@@ -32,11 +39,11 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     let (folder, candidate) = session.find(&args.path, out).await?;
     let checkpoint = session.open_candidate(&folder, &candidate, &args.open).await?;
     checkpoint.notes.iter().for_each(|note| out.note(note));
-    let table = checkpoint.table(&args.table)?;
-    let mut parsed = Parsed::default();
-    args.ids
-        .iter()
-        .try_for_each(|argument| parsed.add_argument(argument, Spelling::of(table.key, args.features)))?;
+    let table = checkpoint.table(full_name(&checkpoint, &args.table, out))?;
+    let parsed = match &args.filter[..] {
+        [] => args.ids.parse(&table)?,
+        filter => matching(&session.context, table.clone(), filter.join(" and "), checkpoint.step).await?,
+    };
     parsed.notes.iter().for_each(|note| out.note(note));
     let steps = history::steps(&folder, &candidate);
     let open = async |step: &_| session.open_candidate(&folder, step, &args.open).await;
@@ -59,10 +66,26 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     Ok(Outcome::found_if(trails.iter().flatten().any(|point| point.status == Status::Unknown)))
 }
 
+/// The ids of all the rows that meet `filter`.
+async fn matching(context: &Context, table: Arc<Table>, filter: String, step: Option<u64>) -> Result<Parsed> {
+    let table = prepare::for_scan(context, table).await?;
+    let matches = query::run(context, &table, &Query { filter, ranking: None }, step).await?;
+    if let Some(doubt) = matches.doubts.first() {
+        bail!("not every row could be tested, so name the ids instead: {doubt}");
+    }
+    limits::check("matching rows", matches.matching, limits::RANKED)?;
+    let positions = matches.selection.positions(table.primary(), 0..matches.matching);
+    let ids: Option<Vec<_>> = fetch::ids(context, table.primary(), &positions).await.into_iter().collect();
+    let ids =
+        ids.ok_or_else(|| error!("some ids of {} cannot be read. `ckptscope check` says why", table.name))?;
+    let notes = vec![format!("Following {}", text::counted(matches.matching, "matching row"))];
+    Ok(Parsed { ids, notes, ..Parsed::default() })
+}
+
 fn to_json(point: &Point) -> Value {
     let mut fields = json!(point);
     for (name, figure) in [("norm", point.norm), ("movement", point.movement)] {
-        fields[name] = figure.map(|figure| Scalar::F64(figure).to_json()).into();
+        fields[name] = figure.map(super::json::number).into();
     }
     fields
 }

@@ -4,14 +4,16 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde::Serialize;
+use serde_json::json;
 
 use super::output::figure;
-use super::session::OpenArgs;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
 use crate::array::DType;
 use crate::bundle::Tensor;
 use crate::checkpoint::Item;
 use crate::checkpoint::sizes::Sizes;
+use crate::discover::{Candidate, Folder};
 use crate::job::prepare;
 use crate::model::sparse::Sparse;
 use crate::problem::Problem;
@@ -22,13 +24,16 @@ use crate::{Result, text};
 /// List a checkpoint's tables and tensors, or the partitions and slices of one
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ckptscope ls runs/ctr\n  ckptscope ls runs/ctr/model.ckpt-1000 user_id --json"
+    after_help = "Examples:\n  ckptscope ls runs/ctr\n  ckptscope ls runs --checkpoints\n  ckptscope ls runs/ctr/model.ckpt-1000 user_id --json"
 )]
 pub(super) struct Args {
     /// A checkpoint's prefix, any of its files, or its folder
     path: String,
     /// A table or tensor to describe in full
     name: Option<String>,
+    /// List the checkpoints in the folder instead, the newest first
+    #[arg(long, conflicts_with = "name")]
+    checkpoints: bool,
     #[command(flatten)]
     open: OpenArgs,
 }
@@ -68,8 +73,17 @@ struct SliceEntry<'a> {
 }
 
 pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
+    if args.checkpoints {
+        print_checkpoints(&session.folder(&args.path).await?, out);
+        return Ok(Outcome::Fine);
+    }
     let (checkpoint, context) = (session.open(&args.path, &args.open, out).await?, &session.context);
-    let (tables, tensors) = match args.name.as_deref().map(|name| checkpoint.item(name)).transpose()? {
+    let (tables, tensors) = match args
+        .name
+        .as_deref()
+        .map(|name| checkpoint.item(full_name(&checkpoint, name, out)))
+        .transpose()?
+    {
         Some(Item::Table(table)) => (vec![table.clone()], Vec::new()),
         Some(Item::Tensor(tensor, kind)) => (Vec::new(), vec![(tensor, kind)]),
         None => (checkpoint.tables.clone(), checkpoint.tensors().collect()),
@@ -107,6 +121,18 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         out.problems(&checkpoint.problems);
     }
     Ok(Outcome::found_if(checkpoint.has_errors()))
+}
+
+fn print_checkpoints(folder: &Folder, out: &mut Output) {
+    let bytes =
+        |one: &Candidate| one.files(folder).iter().fold(0u64, |sum, file| sum.saturating_add(file.size));
+    if out.json {
+        let entry =
+            |one: &Candidate| json!({ "checkpoint": one.label, "step": one.step, "bytes": bytes(one) });
+        return out.json(&json!({ "checkpoints": folder.candidates.iter().map(entry).collect::<Vec<_>>() }));
+    }
+    let line = |one: &Candidate| vec![one.label.clone(), figure(one.step), text::bytes(bytes(one))];
+    out.table(&["checkpoint", ">step", ">size"], folder.candidates.iter().map(line));
 }
 
 fn describe<'a>(tensor: &'a Tensor, kind: Kind, in_full: bool, session: &Session) -> TensorEntry<'a> {

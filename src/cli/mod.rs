@@ -8,6 +8,8 @@ mod export;
 mod files;
 mod get;
 mod history;
+mod ids;
+mod json;
 mod ls;
 mod network;
 mod output;
@@ -37,11 +39,11 @@ Examples:
   ckptscope check runs/ctr                   is it sound, and if not, why
   ckptscope ls s3://models/ctr               the same from a store, or by http(s) URL
   ckptscope serve runs                       browse this host's checkpoints in the viewer
-  ckptscope diff runs/ctr/model.ckpt-1000 runs/ctr
-                                             ids added, removed and changed since step 1000
+  ckptscope diff runs/ctr                    ids added, removed and changed since the step before
   ckptscope export runs/ctr user_id -o users.parquet
 
 PATH is a checkpoint's prefix, any of its files, or a folder (the newest checkpoint there), local or by URL.
+A table may be named by whole parts of its name, as user_id for input_layer/user_id, if no other fits.
 Exit status: 0 fine, 1 an error or difference was found, 2 could not run.";
 
 /// Look inside TensorFlow checkpoints and their embedding tables, at any size.

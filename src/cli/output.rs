@@ -1,14 +1,12 @@
-//! Standard output, notes and the progress bar. Text from files is made printable here, and nowhere else.
+//! Standard output, notes and the progress bar. Text from files is made printable here, and in `json`.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use rayon::prelude::*;
-use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::job::Progress;
@@ -18,10 +16,13 @@ use crate::{Result, error, text};
 /// Work that ends sooner than this shows no bar.
 const PATIENCE: Duration = Duration::from_millis(300);
 
+/// A longer cell runs over, rather than widen its column for every row.
+const WIDEST_COLUMN: usize = 120;
+
 pub(super) struct Output {
     /// Whether the user asked for JSON.
     pub json: bool,
-    stdout: BufWriter<StdoutLock<'static>>,
+    stdout: RefCell<BufWriter<StdoutLock<'static>>>,
     failed: Option<io::Error>,
     bar: Rc<OnceCell<ProgressBar>>,
 }
@@ -30,7 +31,7 @@ impl Output {
     pub fn new(json: bool) -> Self {
         Self {
             json,
-            stdout: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
+            stdout: BufWriter::with_capacity(1 << 16, io::stdout().lock()).into(),
             failed: None,
             bar: Rc::default(),
         }
@@ -57,7 +58,7 @@ impl Output {
     pub fn write(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
         self.bar.get().inspect(|bar| bar.finish_and_clear());
         if self.failed.is_none() {
-            self.failed = write(&mut self.stdout).err();
+            self.failed = write(self.stdout.get_mut()).err();
         }
     }
 
@@ -68,19 +69,6 @@ impl Output {
 
     pub fn line(&mut self, line: impl Display) {
         self.write(|out| writeln!(out, "{}", text::printable(&line.to_string())));
-    }
-
-    pub fn json(&mut self, value: &impl Serialize) {
-        self.write(|out| {
-            serde_json::to_writer(&mut *out, value).map_err(io::Error::from).and_then(|()| writeln!(out))
-        });
-    }
-
-    /// Starts a JSON object with the fields of `head`, and last a list called `name` that is printed as it comes.
-    pub fn start_json_list(&mut self, head: &serde_json::Value, name: &str) -> JsonList {
-        let head = head.to_string();
-        self.write(|out| write!(out, "{},\"{name}\":[", &head[..head.len() - 1]));
-        JsonList { separator: "" }
     }
 
     /// Prints rows in columns. A heading that starts with `>` is over figures, which align right. Columns that
@@ -94,12 +82,13 @@ impl Output {
         );
         let used =
             (0..headings.len()).filter(|column| lines[1..].iter().any(|line| !line[*column].is_empty()));
-        let widths: Vec<_> = used
-            .map(|column| (column, lines.iter().map(|line| line[column].width()).max().unwrap_or(0)))
-            .collect();
+        let width = |column: usize| {
+            lines.iter().map(|line| line[column].width()).filter(|width| *width <= WIDEST_COLUMN).max()
+        };
+        let widths: Vec<_> = used.map(|column| (column, width(column).unwrap_or(0))).collect();
         for line in lines.iter().filter(|_| !widths.is_empty()) {
             let pad = |(column, width): &(usize, usize)| {
-                let (cell, gap) = (&line[*column], " ".repeat(width - line[*column].width()));
+                let (cell, gap) = (&line[*column], " ".repeat(width.saturating_sub(line[*column].width())));
                 if headings[*column].starts_with('>') {
                     format!("{gap}{cell}")
                 } else {
@@ -123,6 +112,8 @@ impl Output {
 
     /// Tells the user something that is not the result.
     pub fn note(&self, note: impl Display) {
+        // A note must not overtake the lines before it. If this fails, so does the next write.
+        _ = self.stdout.borrow_mut().flush();
         let say = || _ = writeln!(io::stderr(), "{}", text::printable(&note.to_string()));
         self.bar.get().map_or_else(say, |bar| bar.suspend(say));
     }
@@ -138,45 +129,6 @@ impl Output {
 impl Drop for Output {
     fn drop(&mut self) {
         self.bar.get().inspect(|bar| bar.finish_and_clear());
-    }
-}
-
-/// A JSON list that is being printed.
-pub(super) struct JsonList {
-    separator: &'static str,
-}
-
-impl JsonList {
-    pub fn push(&mut self, out: &mut Output, item: &impl Serialize) {
-        let separator = std::mem::replace(&mut self.separator, ",");
-        out.write(|out| {
-            out.write_all(separator.as_bytes()).and_then(|()| Ok(serde_json::to_writer(out, item)?))
-        });
-    }
-
-    /// Ends this list and starts another, called `name`, in the same object.
-    pub fn follow_with(&mut self, out: &mut Output, name: &str) {
-        self.separator = "";
-        out.write(|out| write!(out, "],\"{name}\":["));
-    }
-
-    /// Pushes the JSON of each of `items`. Printing floats is most of the work, so it is done on every core.
-    pub fn push_all<T: Send, J: Serialize>(
-        &mut self,
-        out: &mut Output,
-        items: Vec<T>,
-        to_json: impl Fn(T) -> J + Sync,
-    ) {
-        let texts: Vec<_> = items
-            .into_par_iter()
-            .with_min_len(64)
-            .map(|item| serde_json::value::to_raw_value(&to_json(item)))
-            .collect();
-        texts.iter().flatten().for_each(|text| self.push(out, text));
-    }
-
-    pub fn end(&self, out: &mut Output) {
-        out.write(|out| writeln!(out, "]}}"));
     }
 }
 

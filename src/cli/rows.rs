@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, json};
 
-use super::session::OpenArgs;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
-use crate::array::Scalar;
 use crate::checkpoint::Checkpoint;
 use crate::ids::{Parsed, Spelling};
 use crate::job::fetch::{self, Cell, Row};
@@ -17,8 +16,15 @@ use crate::{Result, bail, text};
 
 /// How many rows are printed, or ranked, unless the user says.
 const USUAL_COUNT: u64 = 20;
-/// The bytes of rows that are read at a time.
-const CHUNK_BYTES: u64 = 8 << 20;
+
+/// How many rows of `table` are read, and printed, at a time.
+pub(super) fn at_a_time(table: &Table) -> u64 {
+    const CHUNK_BYTES: u64 = 16 << 20;
+    /// What a cell takes in memory besides its elements.
+    const CELL_BYTES: u64 = 256;
+    let row_bytes: u64 = table.columns().map(|(_, column)| column.row_bytes() + CELL_BYTES).sum();
+    (CHUNK_BYTES / row_bytes.max(CELL_BYTES)).max(1)
+}
 
 /// Which rows of a table.
 #[derive(clap::Args)]
@@ -100,7 +106,8 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
     let checkpoint = session.open(&args.path, &args.open, out).await?;
-    let (table, matches) = args.query.select(session, &checkpoint, &args.name).await?;
+    let (table, matches) =
+        args.query.select(session, &checkpoint, full_name(&checkpoint, &args.name, out)).await?;
     let ranking = args.query.query().ranking;
     let limit = args.limit.unwrap_or(if out.json || ranking.is_some() { u64::MAX } else { USUAL_COUNT });
     let score = ranking.as_ref().and_then(|ranking| ranking.by.score_name()).unwrap_or_default();
@@ -138,9 +145,10 @@ pub(super) struct SimilarArgs {
 
 pub(super) async fn similar(args: SimilarArgs, session: &Session, out: &mut Output) -> Result<Outcome> {
     let checkpoint = session.open(&args.path, &args.open, out).await?;
-    let (table, mut parsed) =
-        (prepare::for_scan(&session.context, checkpoint.table(&args.name)?).await?, Parsed::default());
-    parsed.add_argument(&args.id, Spelling::of(table.key, args.features))?;
+    let table = checkpoint.table(full_name(&checkpoint, &args.name, out))?;
+    let table = prepare::for_scan(&session.context, table).await?;
+    let parsed =
+        Parsed::of_arguments(std::slice::from_ref(&args.id), Spelling::of(table.key, args.features))?;
     let [id] = &parsed.ids[..] else { bail!("expected one id, found {:?}", args.id) };
     let query = Query {
         filter: args.filter.join(" and "),
@@ -164,8 +172,7 @@ async fn list(
     let mut json = out.json.then(|| {
         out.start_json_list(&json!({ "name": table.name, "matching": matching, "doubts": doubts }), "rows")
     });
-    let row_bytes: u64 = table.columns().map(|(_, column)| column.row_bytes() + 256).sum();
-    let (per_chunk, mut damaged) = ((CHUNK_BYTES / row_bytes.max(256)).max(1), false);
+    let (per_chunk, mut damaged) = (at_a_time(table), false);
     let mut headings = vec![">id", &score_heading, ">partition", "state"];
     headings.extend(table.columns().map(|(_, column)| &*column.name));
     for first in (start..end).step_by(per_chunk as usize) {
@@ -176,7 +183,6 @@ async fn list(
         )
         .await;
         damaged |= rows.iter().any(|row| row.integrity().sound().is_err());
-
         let scored = rows
             .iter()
             .zip(first..)
@@ -187,7 +193,7 @@ async fn list(
                     ("id".into(), json!(row.id())),
                     ("partition".into(), json!(row.place.partition)),
                 ]);
-                fields.extend(score.map(|score| ("score".into(), Scalar::F64(score).to_json())));
+                fields.extend(score.map(|score| ("score".into(), super::json::number(score))));
                 fields.extend(row.to_json(table.columns().map(|(_, column)| column)));
                 list.push(out, &fields);
             }),
@@ -201,9 +207,10 @@ async fn list(
     table.notes.iter().for_each(|note| out.note(note));
     if !out.json {
         out.note(format!(
-            "{} of {} shown",
+            "{} of {} shown{}",
             text::count(end - start),
-            text::counted(*matching, "matching row")
+            text::counted(*matching, "matching row"),
+            if end < count { ". Give --limit for more" } else { "" }
         ));
     }
     doubts

@@ -86,10 +86,22 @@ fn model_above(folder: &str) -> Option<&str> {
     folder.strip_suffix("variables/").filter(|model| model.is_empty() || model.ends_with('/'))
 }
 
+/// The name that the user means by `given`, which may be short for it.
+pub(super) fn full_name<'a>(checkpoint: &'a Checkpoint, given: &'a str, out: &Output) -> &'a str {
+    let full = checkpoint.completed(given).inspect(|full| out.note(format!("Taking {given} to mean {full}")));
+    full.unwrap_or(given)
+}
+
+/// Told of the checkpoint that a folder was taken to mean.
+type Chosen<'a> = &'a dyn Fn(&Folder, &Candidate);
+
 fn announce(folder: &Folder, newest: &Candidate, out: &Output) {
     match folder.candidates.len() {
         1 => out.note(format!("Reading {}", newest.label)),
-        count => out.note(format!("Reading {}, the newest of {count} in the folder", newest.label)),
+        count => out.note(format!(
+            "Reading {}, the newest of {count} in the folder (`ls --checkpoints` lists them)",
+            newest.label
+        )),
     }
 }
 
@@ -103,8 +115,17 @@ impl Session {
 
     /// The files around `path`, and the checkpoint that it means.
     pub async fn find(&self, path: &str, out: &Output) -> Result<(Folder, Candidate)> {
+        self.search(path, &|folder, newest| announce(folder, newest, out)).await
+    }
+
+    /// The checkpoints in or around `path`.
+    pub async fn folder(&self, path: &str) -> Result<Folder> {
+        Ok(self.search(path, &|_, _| {}).await?.0)
+    }
+
+    async fn search(&self, path: &str, chosen: Chosen<'_>) -> Result<(Folder, Candidate)> {
         if is_url(path) {
-            return self.find_remote(&Address::parse(path)?, out).await;
+            return self.find_remote(&Address::parse(path)?, chosen).await;
         } else if let Some((scheme, _)) = path.split_once("://").filter(|_| !Path::new(path).exists()) {
             bail!(
                 "ckptscope reads http://, https:// and s3:// URLs, not {scheme}://. For a store like S3, such as OSS, use s3:// and set AWS_ENDPOINT_URL"
@@ -117,12 +138,14 @@ impl Session {
             let mut files = disk::list(&place, &is_searched)?;
             if let Some(model) = model_above(&place) {
                 files.extend(
-                    disk::list(model, &|_| false)?.into_iter().filter(|file| file.name() == "saved_model.pb"),
+                    disk::list(model, &|_| false)?
+                        .into_iter()
+                        .filter(|file| file.name().starts_with("saved_model.pb")),
                 );
             }
             let folder = Folder::scan(source, files).await;
             let newest = folder.newest().map_err(|reason| reason.within(path))?.clone();
-            announce(&folder, &newest, out);
+            chosen(&folder, &newest);
             return Ok((folder, newest));
         }
         let folder =
@@ -131,7 +154,7 @@ impl Session {
         Ok((folder, candidate))
     }
 
-    async fn find_remote(&self, address: &Address, out: &Output) -> Result<(Folder, Candidate)> {
+    async fn find_remote(&self, address: &Address, chosen: Chosen<'_>) -> Result<(Folder, Candidate)> {
         self.source.uses_network.store(true, Ordering::Relaxed);
         if std::env::var_os("RAYON_NUM_THREADS").is_none() {
             let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -145,7 +168,7 @@ impl Session {
             false => remote.find(address).await?,
         };
         if candidate.prefix.starts_with(&inside) {
-            announce(&folder, &candidate, out);
+            chosen(&folder, &candidate);
         }
         Ok((folder, candidate))
     }

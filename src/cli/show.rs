@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::session::OpenArgs;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
 use crate::array::{DType, Scalar};
 use crate::bundle::{Tensor, message, short_name};
@@ -41,7 +41,8 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
     let (checkpoint, context) = (session.open(&args.path, &args.open, out).await?, &session.context);
-    if let Some(sparse) = checkpoint.sparse_named(&args.tensor) {
+    let name = full_name(&checkpoint, &args.tensor, out);
+    if let Some(sparse) = checkpoint.sparse_named(name) {
         match &args.slice {
             None => return show_sparse(context, &checkpoint, sparse, args.all, out).await,
             Some(_) if sparse.tensors.len() > 1 => {
@@ -54,9 +55,11 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
             Some(_) => {}
         }
     }
-    let tensor = match (checkpoint.bundle.tensor(&args.tensor), checkpoint.item(&args.tensor)?) {
+    let tensor = match (checkpoint.bundle.tensor(name), checkpoint.item(name)?) {
         (Some(tensor), _) | (_, Item::Tensor(tensor, _)) => tensor,
-        (_, Item::Table(table)) => bail!("{} is a table. Look up its rows with `ckptscope get`", table.name),
+        (_, Item::Table(table)) => {
+            bail!("{} is a table. See its rows with `ckptscope rows` or `ckptscope get`", table.name)
+        }
     };
     let picks = Picks::parse(args.slice.as_deref().unwrap_or_default(), &tensor.shape);
     let picks = picks.map_err(|e| e.within(&tensor.name))?;

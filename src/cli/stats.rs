@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::session::OpenArgs;
+use super::json::number;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
-use crate::array::Scalar;
 use crate::checkpoint::Item;
 use crate::job::prepare;
 use crate::job::stats::{self, ColumnStats, Figures};
@@ -34,9 +34,10 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
     let (checkpoint, context) = (session.open(&args.path, &args.open, out).await?, &session.context);
-    let table = match checkpoint.item(&args.name)? {
+    let name = full_name(&checkpoint, &args.name, out);
+    let table = match checkpoint.item(name)? {
         Item::Tensor(tensor, _) if args.columns.is_empty() => dense::table(tensor).into(),
-        _ => checkpoint.table(&args.name)?,
+        _ => checkpoint.table(name)?,
     };
     let table = prepare::for_scan(context, table).await?;
     table.notes.iter().for_each(|note| out.note(note));
@@ -70,7 +71,6 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
 }
 
 fn to_json(stats: &ColumnStats) -> Value {
-    let number = |figure: f64| Scalar::F64(figure).to_json();
     let dimension = |own: &crate::kernel::Moments| json!({ "mean": (own.count > 0).then(|| number(own.mean)), "std": (own.count > 0).then(|| number(own.std())) });
     let parts = [
         json!({ "name": stats.column.name, "dtype": stats.column.dtype, "shape": stats.column.shape }),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::session::OpenArgs;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
 use crate::job::{prepare, what_if};
 use crate::{Result, text};
@@ -33,7 +33,8 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
     let (checkpoint, context) = (session.open(&args.path, &args.open, out).await?, &session.context);
-    let table = prepare::for_scan(context, checkpoint.table(&args.table)?).await?;
+    let table =
+        prepare::for_scan(context, checkpoint.table(full_name(&checkpoint, &args.table, out))?).await?;
     let restored = match args.servers {
         Some(servers) => Some(what_if::restore(context, &table, servers).await?),
         None => None,

@@ -64,6 +64,11 @@ impl Candidate {
         meta(&self.prefix).or_else(|| meta(names::split_copy_mark(&self.prefix).0)).or_else(saved_model)
     }
 
+    /// Its SavedModel's graph in text form, which is not read.
+    pub fn text_graph_file<'a>(&self, folder: &'a Folder) -> Option<&'a File> {
+        folder.file(&format!("{}saved_model.pbtxt", self.saved_model()?))
+    }
+
     /// The TFRA side files that would belong to it, and whether their folder is named for its step alone.
     pub fn side_files<'a>(&self, folder: &'a Folder) -> (Vec<&'a File>, bool) {
         let inside = |path: String| -> Vec<&File> {
@@ -99,11 +104,10 @@ impl Candidate {
         let mut files: Vec<&File> = listed.iter().chain(&self.delta).chain(records).collect();
         let shards = |index: &&File| folder.shards_of(&names::prefix_of_index(&index.path)).into_values();
         files.extend(files.iter().flat_map(shards).collect::<Vec<_>>());
+        let graph = self.graph_file(folder).or_else(|| self.text_graph_file(folder));
         let holds_rows =
             |file: &&File| split_path(&file.path).0.ends_with(&rows) && file.path.ends_with(".emb");
-        files.extend(
-            beside.iter().filter(holds_rows).chain(self.graph_file(folder)).chain(self.side_files(folder).0),
-        );
+        files.extend(beside.iter().filter(holds_rows).chain(graph).chain(self.side_files(folder).0));
         files
     }
 

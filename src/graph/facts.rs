@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{Attr, Graph, Node};
 use crate::array::{DType, Keys};
@@ -42,7 +43,7 @@ pub struct HashTable {
     /// Every partition's buckets and server, empty partitions included.
     pub partitions: Vec<(Range<u64>, Option<String>)>,
     /// The tables that share one physical table with it, itself included; empty if it is not coalesced.
-    pub siblings: Vec<String>,
+    pub siblings: Arc<[String]>,
     /// Its index among those, which training keeps in the top bits of its ids.
     pub child: Option<u64>,
 }
@@ -97,8 +98,8 @@ impl<'a> Facts<'a> {
             (names::digits(modulus).filter(|m| *m > 0)?, names::digits(begin)?);
         let buckets = begin..begin.checked_add(names::digits(length)?)?;
         let table_of = |columns: &str| Some(columns.split_once(';')?.0.strip_suffix("/ids")?.to_owned());
-        let tables: Vec<String> = saved.name.split('|').map(table_of).collect::<Option<_>>()?;
-        for name in &tables {
+        let tables: Arc<[String]> = saved.name.split('|').map(table_of).collect::<Option<_>>()?;
+        for name in tables.iter() {
             let table = self.hash_tables.entry(name.clone()).or_default();
             table.modulus = modulus;
             table.partitions.push((buckets.clone(), server(saved.op)));

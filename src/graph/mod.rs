@@ -138,6 +138,7 @@ impl Graph {
         if let Some(what) = foreign::identify("", &bytes) {
             bail!("it is {what}");
         }
+        let mut allowance = Allowance((bytes.len() as u64 + (64 << 10)) * REREADS);
         let metas = match saved_model {
             true => proto::SavedModel::decode(Bytes::from(bytes))?.meta_graphs,
             false => vec![proto::MetaGraph::decode(Bytes::from(bytes))?],
@@ -157,7 +158,7 @@ impl Graph {
         let functions =
             main.library.iter().flat_map(|library| &library.function).map(|function| &function.node);
         for scope in std::iter::once(&main.node).chain(functions) {
-            graph.nodes.extend(skim(scope)?);
+            graph.nodes.extend(skim(scope, &mut allowance)?);
         }
         Ok(graph)
     }
@@ -168,8 +169,24 @@ impl Graph {
     }
 }
 
+/// Following inputs may decode this many times a graph's size. Real savers need less than once.
+const REREADS: u64 = 16;
+
+/// The bytes that following inputs may still decode. Many can lead to one large node.
+struct Allowance(u64);
+
+impl Allowance {
+    /// A node, or `None` if it is malformed.
+    fn decode(&mut self, node: &Bytes) -> Result<Option<proto::Node>> {
+        let left = self.0.checked_sub(node.len() as u64);
+        self.0 =
+            left.ok_or_else(|| error!("its savers' inputs take over {REREADS} times its size to follow"))?;
+        Ok(proto::Node::decode(node.clone()).ok())
+    }
+}
+
 /// Decodes the nodes that concern state among those of one graph or function.
-fn skim(encoded: &[Bytes]) -> Result<Vec<Node>> {
+fn skim(encoded: &[Bytes], allowance: &mut Allowance) -> Result<Vec<Node>> {
     let (mut nodes, mut constants, mut relays) = (Vec::new(), Vec::new(), HashMap::new());
     for bytes in encoded {
         let head = proto::NodeHead::decode(bytes.clone())?;
@@ -186,32 +203,38 @@ fn skim(encoded: &[Bytes]) -> Result<Vec<Node>> {
     let values: HashMap<Bytes, &Bytes> =
         constants.into_iter().filter(|(name, _)| wanted.contains(&name[..])).collect();
     for input in nodes.iter_mut().filter(|node| needs_constants(&node.op)).flat_map(|node| &mut node.inputs) {
-        input.constant = values.get(input.node.as_bytes()).and_then(|bytes| constant(bytes));
-        input.shape = variable_shape(&relays, &input.node);
+        if let Some(bytes) = values.get(input.node.as_bytes()) {
+            input.constant = allowance.decode(bytes)?.and_then(|node| constant(node, &mut allowance.0));
+        }
+        input.shape = variable_shape(&relays, &input.node, allowance)?;
     }
     Ok(nodes)
 }
 
-fn constant(node: &Bytes) -> Option<Array> {
-    match proto::Node::decode(node.clone()).ok()?.attr.remove("value")?.value? {
-        Value::Tensor(tensor) => Some(message::tensor(&tensor, &mut { message::MOST_IMPLIED_BYTES }).ok()?.1),
+fn constant(mut node: proto::Node, spare: &mut u64) -> Option<Array> {
+    match node.attr.remove("value")?.value? {
+        Value::Tensor(tensor) => Some(message::tensor(&tensor, spare).ok()?.1),
         _ => None,
     }
 }
 
 /// The shape of the variable that the node `name` passes on. `relays` has the variables and what passes them on.
-fn variable_shape(relays: &HashMap<Bytes, &Bytes>, name: &str) -> Option<Vec<i64>> {
+fn variable_shape(
+    relays: &HashMap<Bytes, &Bytes>,
+    name: &str,
+    allowance: &mut Allowance,
+) -> Result<Option<Vec<i64>>> {
     /// Savers put a read and a few copies between a variable and the op.
     const MOST_HOPS: usize = 8;
     let (mut name, mut read_as) = (name.to_owned(), None);
     for _ in 0..MOST_HOPS {
         let Some(bytes) = relays.get(name.as_bytes()) else { break };
-        let mut node = proto::Node::decode((*bytes).clone()).ok()?;
+        let Some(mut node) = allowance.decode(bytes)? else { return Ok(None) };
         let mut attr = |name: &str| node.attr.remove(name)?.value;
         match (attr("shape"), attr("_output_shapes")) {
             // The oldest op writes an unknown shape as a scalar's.
             (Some(Value::Shape(shape)), _) => {
-                return meta::sizes(&shape).filter(|sizes| node.op != "Variable" || !sizes.is_empty());
+                return Ok(meta::sizes(&shape).filter(|sizes| node.op != "Variable" || !sizes.is_empty()));
             }
             // Inside a function the variable is an argument, and only its read has a shape.
             (_, Some(Value::List(list))) if node.op == "ReadVariableOp" => {
@@ -219,9 +242,12 @@ fn variable_shape(relays: &HashMap<Bytes, &Bytes>, name: &str) -> Option<Vec<i64
             }
             _ => {}
         }
-        name = node.input.first()?.split(':').next()?.into();
+        let Some(input) = node.input.first().and_then(|input| input.split(':').next()) else {
+            return Ok(None);
+        };
+        name = input.into();
     }
-    read_as
+    Ok(read_as)
 }
 
 fn convert(node: proto::Node) -> Node {

@@ -63,6 +63,13 @@ impl Parsed {
         Ok(())
     }
 
+    /// The ids in command-line arguments.
+    pub fn of_arguments(arguments: &[String], spelling: Spelling) -> Result<Self> {
+        let mut parsed = Self::default();
+        arguments.iter().try_for_each(|argument| parsed.add_argument(argument, spelling))?;
+        Ok(parsed)
+    }
+
     /// Adds pasted text. Commas separate integers; strings go one to a line, or in a bracketed list.
     pub fn add_pasted(&mut self, text: &str, spelling: Spelling) -> Result<()> {
         self.add(text, spelling, b"\t", None)
@@ -79,12 +86,18 @@ impl Parsed {
         if text.contains('\0') {
             bail!("expected UTF-8 text, found NUL bytes. Save the ids as CSV UTF-8 or as plain text");
         }
+        let lines = text.lines().filter(|line| !line.trim().is_empty()).count();
+        limits::check("lines of ids", lines as u64, 2 * limits::IDS)?;
         match spelling {
             Spelling::Integers => sheet::integers(&text, delimiters, column, self)?,
             _ => sheet::strings(&text, delimiters, column, &mut self.notes)?
                 .iter()
                 .for_each(|string| self.push_string(string, spelling)),
         }
-        limits::check("ids in one lookup", self.ids.len() as u64, limits::IDS)
+        check_count(self.ids.len())
     }
+}
+
+fn check_count(ids: usize) -> Result<()> {
+    limits::check("ids in one lookup", ids as u64, limits::IDS)
 }

@@ -4,8 +4,20 @@ use crate::array::Id;
 use crate::{Result, bail, error};
 
 /// Words that Python prints around lists of ids.
-const WRAPPERS: [&str; 9] =
-    ["array", "np.array", "np.int64", "np.uint64", "np.int32", "tensor", "tf.Tensor", "set", "list"];
+const WRAPPERS: [&str; 12] = [
+    "array",
+    "np.array",
+    "np.int64",
+    "np.uint64",
+    "np.int32",
+    "tensor",
+    "tf.Tensor",
+    "<tf.Tensor:",
+    "numpy=array",
+    ">",
+    "set",
+    "list",
+];
 
 fn is_separator(c: char) -> bool {
     c.is_whitespace() || ",;|[](){}\"'`“”‘’，；、\u{200b}\u{feff}".contains(c)
@@ -13,13 +25,12 @@ fn is_separator(c: char) -> bool {
 
 /// The pieces of `text` that should be ids.
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    let tokens = text.split(is_separator).filter(|token| !token.is_empty() && !WRAPPERS.contains(token));
-    // What follows `shape=` is a size, not an id.
-    let mut in_shape = false;
-    tokens.filter(move |token| {
-        in_shape = token.starts_with("shape=") || in_shape && !token.starts_with("dtype=");
-        !in_shape && !token.starts_with("dtype=")
-    })
+    // What stands in `shape=(…)` is sizes, not ids.
+    let stretches = text.split("shape=(").enumerate().map(|(number, stretch)| {
+        stretch.split_once(')').filter(|_| number > 0).map_or(stretch, |(_, rest)| rest)
+    });
+    let tokens = stretches.flat_map(|stretch| stretch.split(is_separator));
+    tokens.filter(|token| !token.is_empty() && !WRAPPERS.contains(token) && !token.starts_with("dtype="))
 }
 
 /// Whether a token starts as a number does, and so is meant as an id rather than as a heading.
@@ -37,6 +48,7 @@ pub(super) fn list(text: &str) -> Result<Vec<Id>> {
             );
         }
     }
+    super::check_count(tokens(text).count())?;
     tokens(text).map(parse).collect()
 }
 

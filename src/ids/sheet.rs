@@ -35,6 +35,18 @@ fn fields(line: &str, delimiter: u8) -> Vec<String> {
     fields
 }
 
+/// The fields of each line. A field that goes on in the next line would have that line taken for a row.
+fn rows(lines: &[Line<'_>], delimiter: u8) -> Result<Vec<Vec<String>>> {
+    let row = |(number, line): &Line<'_>| {
+        let quoted = line.split(delimiter as char).any(|field| field.starts_with('"'));
+        if quoted && line.matches('"').count() % 2 == 1 {
+            bail!("line {number}: a quoted field does not end on its line. Keep only the column of ids");
+        }
+        Ok(fields(line, delimiter))
+    };
+    lines.iter().map(row).collect()
+}
+
 fn names_ids(heading: &str) -> bool {
     let heading = heading.trim().to_lowercase();
     matches!(heading.rsplit(['_', ' ', '-', '.']).next(), Some("id" | "ids" | "key" | "keys"))
@@ -115,10 +127,11 @@ pub(super) fn integers(
         }
         for (number, line) in body {
             parsed.ids.extend(number::list(line).map_err(on_line(*number))?);
+            super::check_count(parsed.ids.len()).map_err(on_line(*number))?;
         }
         return Ok(());
     };
-    let rows: Vec<Vec<String>> = body.iter().map(|(_, line)| fields(line, delimiter)).collect();
+    let rows = rows(body, delimiter)?;
     let count = rows.iter().map(Vec::len).max().unwrap_or(0);
     // A title may stand above the header, and a row of units below it.
     let heads: Vec<Vec<String>> = head.iter().map(|(_, line)| fields(line, delimiter)).collect();
@@ -165,10 +178,8 @@ pub(super) fn strings(
         let header = fields(first, delimiter);
         let chosen = choose(&header, header.len(), column)?;
         notes.push(format!("Line {} is a header. The keys are taken from column {}.", all[0].0, chosen + 1));
-        return Ok(all[1..]
-            .iter()
-            .map(|(_, line)| fields(line, delimiter).get(chosen).cloned().unwrap_or_default())
-            .collect());
+        let key = |row: &Vec<String>| row.get(chosen).cloned().unwrap_or_default();
+        return Ok(rows(&all[1..], delimiter)?.iter().map(key).collect());
     }
     let unquote = |line: &str| {
         line.strip_prefix('"')

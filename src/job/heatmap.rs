@@ -184,9 +184,10 @@ pub async fn draw(
     let size = tensors().filter_map(|tensor| tensor.dtype.size()).sum::<usize>() as u64;
     let step = tensors().map(window::chunk_len).max().unwrap_or(1);
     // A shape may declare far more than its slices hold; that must not become countless tasks.
-    let stored = tensors().map(Tensor::stored_bytes).fold(0, u64::saturating_add);
-    if picks.count() > stored.saturating_mul(64).saturating_add(1 << 30) {
-        bail!("{} declares far more elements than it stores. Zoom in on a part", tensor.name);
+    let present = tensor.slices.iter().map(|slice| &slice.tile.cells).filter(|cells| cells.fault().is_none());
+    let stored = present.map(|cells| cells.len).fold(0, u64::saturating_add);
+    if picks.count() > stored.saturating_mul(64).saturating_add(crate::limits::WINDOW_ELEMENTS) {
+        bail!("{} declares far more elements than its files hold. Zoom in on a part", tensor.name);
     }
     let per_task = (plan::task_bytes(picks.count() * size) / size).max(step);
     let task = |next: &mut u64, chunk: Picks| Some((std::mem::replace(next, *next + chunk.count()), chunk));

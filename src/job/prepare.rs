@@ -38,6 +38,17 @@ pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>
         crate::limits::check("rows", store.stored_rows(), crate::limits::ROWS)
             .map_err(|e| e.within(&table.name))?;
     }
+    // Row numbers are not read, so no file bounds how many a shape may declare.
+    for run in table.primary().runs.iter().filter(|run| run.keys.is_implicit()) {
+        let declared = run.all_cells().map(|cells| cells.len).max().unwrap_or(0);
+        let unstored = declared.saturating_sub(run.stored_bytes());
+        crate::limits::check(
+            "elements or rows with no stored bytes",
+            unstored,
+            crate::limits::UNSTORED_ELEMENTS,
+        )
+        .map_err(|e| e.within(&table.name))?;
+    }
     let mut table = for_lookup(context, table).await;
     for store in 0..table.stores.len() {
         if table.stores[store].hidden.is_none() {

@@ -86,6 +86,7 @@ impl Slots {
         slots
             .all
             .sort_by(|a, b| (&a.variable, &a.optimizer, &a.name).cmp(&(&b.variable, &b.optimizer, &b.name)));
+        slots.all.dedup();
         slots.by_tensor = slots.all.iter().enumerate().map(|(at, slot)| (slot.tensor.clone(), at)).collect();
         slots
     }

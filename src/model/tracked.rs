@@ -8,7 +8,7 @@ use prost::Message;
 use crate::array::DType;
 use crate::bundle::Bundle;
 use crate::stored::Reader;
-use crate::{Result, bail, proto};
+use crate::{Result, bail, limits, proto};
 
 /// The name of the tensor that holds it.
 pub const OBJECT_GRAPH: &str = "_CHECKPOINTABLE_OBJECT_GRAPH";
@@ -17,8 +17,6 @@ const LISTS: [&str; 6] =
     ["variables", "trainable_variables", "non_trainable_variables", "_variables", "_weights", "keras_api"];
 /// A Keras 3 optimizer lists the weights that it trains, which are not its own state.
 const TRAINED: &str = "_trainable_variables";
-/// Paths name this many of their last objects.
-const LONGEST_PATH: usize = 64;
 
 /// Objects by number. Every number in it is valid.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +27,8 @@ pub struct Tracked {
     pub homes: Vec<Option<(usize, usize)>>,
     /// For each, the optimizer whose own state it is.
     pub owners: Vec<Option<usize>>,
+    /// For each, the number of names in its path, and their bytes.
+    extents: Vec<(u64, u64)>,
 }
 
 impl Tracked {
@@ -43,7 +43,10 @@ impl Tracked {
         graph.and_then(|graph| Self::new(graph.nodes)).map_err(|e| e.within(OBJECT_GRAPH))
     }
 
-    fn new(nodes: Vec<proto::TrackedObject>) -> Result<Self> {
+    fn new(mut nodes: Vec<proto::TrackedObject>) -> Result<Self> {
+        nodes
+            .iter_mut()
+            .for_each(|node| node.attributes.retain(|attribute| attribute.name == "VARIABLE_VALUE"));
         for node in &nodes {
             let slots = node.slot_variables.iter();
             let slots = slots.flat_map(|slot| [slot.original_variable_node_id, slot.slot_variable_node_id]);
@@ -52,7 +55,9 @@ impl Tracked {
                 bail!("it refers to object {number}, but has {} objects", nodes.len());
             }
         }
-        let mut graph = Self { homes: vec![None; nodes.len()], owners: vec![None; nodes.len()], nodes };
+        let count = nodes.len();
+        let mut graph =
+            Self { homes: vec![None; count], owners: vec![None; count], extents: vec![(0, 0); count], nodes };
         // Shortest paths, where going through a list or an optimizer is a last resort.
         let mut queue = BinaryHeap::from_iter(graph.nodes.first().map(|_| Reverse(((0, 0), None, 0))));
         let mut seen = vec![false; graph.nodes.len()];
@@ -61,6 +66,8 @@ impl Tracked {
                 continue;
             }
             graph.homes[number] = home;
+            let above = home.map_or(0, |(parent, _)| graph.extents[parent].1);
+            graph.extents[number] = (depth, above + graph.name(number).len() as u64 + 1);
             graph.owners[number] = match home {
                 _ if graph.is_optimizer(number) => Some(number),
                 Some((parent, _)) if graph.name(number) != TRAINED => graph.owners[parent],
@@ -73,6 +80,23 @@ impl Tracked {
             }
         }
         Ok(graph)
+    }
+
+    /// Refuses a graph whose paths would take far more to spell out than the graph takes to store.
+    pub fn check_limits(&self) -> Result<()> {
+        let deepest = self.extents.iter().map(|(depth, _)| *depth).max().unwrap_or(0);
+        limits::check("levels of objects", deepest, limits::GRAPH_DEPTH)?;
+        let path = |number: i32| self.extents[number as usize].1;
+        let edges = self.nodes.iter().zip(&self.extents).flat_map(|(node, (_, own))| {
+            let slots =
+                node.slot_variables.iter().map(move |slot| own + path(slot.original_variable_node_id));
+            node.children.iter().map(|child| path(child.node_id)).chain(slots)
+        });
+        limits::check(
+            "bytes in the paths of objects",
+            edges.fold(0, u64::saturating_add),
+            limits::GRAPH_PATH_BYTES,
+        )
     }
 
     /// Whether an object has slots, or a step counter and a learning rate as Keras optimizers do.
@@ -98,17 +122,14 @@ impl Tracked {
 
     /// The name of the tensor that holds an object's value, if it is a variable.
     pub fn value(&self, number: usize) -> Option<&proto::TrackedAttribute> {
-        self.nodes[number].attributes.iter().find(|attribute| attribute.name == "VARIABLE_VALUE")
+        self.nodes[number].attributes.first()
     }
 }
 
 /// Joins the names on the way up from `number`. `up` gives a node's parent and its own name.
 pub(crate) fn path<'a>(number: usize, up: impl Fn(usize) -> Option<(usize, &'a str)>) -> String {
     let steps = std::iter::successors(up(number), |(parent, _)| up(*parent));
-    let mut names: Vec<&str> = steps.map(|(_, name)| name).take(LONGEST_PATH + 1).collect();
-    if let Some(beyond) = names.get_mut(LONGEST_PATH) {
-        *beyond = "…";
-    }
+    let mut names: Vec<&str> = steps.map(|(_, name)| name).collect();
     names.reverse();
     names.join("/")
 }

@@ -180,7 +180,8 @@ impl<T: Transport> Remote<T> {
                 && files.iter().any(|f| f.path.starts_with(&inside));
         if is_folder {
             let graph = inside.strip_suffix("variables/").map(|model| format!("{model}saved_model.pb"));
-            files.retain(|file| file.path.starts_with(&inside) || Some(&*file.path) == graph.as_deref());
+            let is_graph = |file: &File| graph.as_ref().is_some_and(|graph| file.path.starts_with(graph));
+            files.retain(|file| file.path.starts_with(&inside) || is_graph(file));
         }
         // A scan passes over a state file that it cannot read, and would then pick another step.
         let states = files.iter().filter(|file| file.name() == "checkpoint" && file.size < WINDOW_BYTES);

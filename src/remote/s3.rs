@@ -8,7 +8,7 @@ use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 
 use super::{Part, Remote, Request, Transport, split_origin, version};
 use crate::source::{File, split_path};
-use crate::{Result, error, limits};
+use crate::{Result, bail, error, limits};
 
 /// Every request is signed anew; this only has to cover its retries and a wrong clock.
 const SIGNATURE_LIFE: Duration = Duration::from_secs(900);
@@ -101,7 +101,7 @@ async fn page(
     let mut action = bucket.list_objects_v2(store.credentials.as_ref());
     action.with_prefix(prefix);
     action.with_delimiter("/");
-    if let Some(token) = token {
+    if let Some(token) = &token {
         action.with_continuation_token(token);
     }
     let request =
@@ -112,9 +112,17 @@ async fn page(
     })?;
     // OSS may answer in no XML namespace or its own, and the parser knows only Amazon's.
     let body = text.split_once("<ListBucketResult").and_then(|(_, rest)| rest.split_once('>'));
+    let unfinished = text.contains("<IsTruncated>true<");
     let text = body.map(|(_, body)| {
         format!("<ListBucketResult xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">{body}")
     });
-    text.and_then(|text| ListObjectsV2::parse_response(&text).ok())
-        .ok_or_else(|| error!("{folder}: the answer is not an S3 listing. Check AWS_ENDPOINT_URL"))
+    let page = text
+        .and_then(|text| ListObjectsV2::parse_response(&text).ok())
+        .ok_or_else(|| error!("{folder}: the answer is not an S3 listing. Check AWS_ENDPOINT_URL"))?;
+    if page.next_continuation_token.as_ref().map_or(unfinished, |next| Some(next) == token.as_ref()) {
+        bail!(
+            "{folder}: the store's listing stops short, with no way to go on. It must support ListObjectsV2"
+        );
+    }
+    Ok(page)
 }

@@ -89,8 +89,12 @@ fn implied_moduli(ranges: &[&Range<u64>], end: u64) -> Vec<u64> {
     let fewest = (end / (len + 1)).max(ranges.len() as u64);
     let pairs = (fewest..=end / len + TRAILING_EMPTY)
         .flat_map(|parts| (parts * (len - 1) + 1..parts * (len + 1)).map(move |modulus| (modulus, parts)));
-    let agreeing = pairs.filter(|(modulus, parts)| {
-        *modulus >= end && ranges.iter().rev().all(|range| made(*modulus, *parts, range))
-    });
+    // The outer ranges rule out nearly every pair. The rest are tried on all ranges, within a budget.
+    const MOST_TRIALS: usize = 50_000_000;
+    let agrees = |(modulus, parts): &(u64, u64), ranges: &[&Range<u64>]| {
+        *modulus >= end && ranges.iter().all(|range| made(*modulus, *parts, range))
+    };
+    let likely = pairs.filter(|pair| agrees(pair, &[last, ranges[0]])).take(MOST_TRIALS / ranges.len());
+    let agreeing = likely.filter(|pair| agrees(pair, ranges));
     agreeing.map(|(modulus, _)| modulus).take(MOST_MODULI).collect()
 }

@@ -144,8 +144,11 @@ impl Table {
     ) -> Self {
         let mut taken = std::collections::HashSet::from(["id".to_owned()]);
         for column in stores.iter_mut().flat_map(|store| &mut store.columns) {
-            while !taken.insert(column.name.clone()) {
+            if taken.contains(&column.name) {
                 column.name.insert_str(0, "slots/");
+            }
+            while !taken.insert(column.name.clone()) {
+                column.name += &format!("#{}", taken.len());
             }
         }
         Self {

@@ -174,6 +174,8 @@ fn ids_are_read_as_people_write_them() {
         "+7，18446744073709551615；9_007_199_254_740_993",
         "array([7, −1,\n       9007199254740993], dtype=int64)",
         "tf.Tensor([7 -1 9007199254740993], shape=(3,), dtype=int64)",
+        "<tf.Tensor: shape=(3,), dtype=int64, numpy=array([7, -1, 9007199254740993])>",
+        "array([7], shape=(1,)) -1 9007199254740993",
         "[np.int64(7), np.int64(-1), np.int64(9007199254740993)]",
         "\u{feff}user_id\r\n\"7\"\r\n\r\n-1\r\n9007199254740993\r\n",
         "Top 3 users;;\n;;\nname;ID;clicks\n\"a;b\";7;1\n;;\nc;-1;2\nd;9007199254740993;3\n",
@@ -197,6 +199,7 @@ fn ids_that_may_be_altered_are_refused() {
     let cases = [
         ("1.23E+18", "digits were lost"),
         ("id\n1,23E+18\n", "ambiguous"),
+        ("id,note\n5,\"see\n7,8\"\n", "does not end on its line"),
         ("9007199254740992.0", "digits were lost"),
         ("18446744073709551616", "64 bits"),
         ("1\n2x\n3", "line 2"),
@@ -221,4 +224,59 @@ fn features_hash_as_in_tensorflow() {
         parsed.ids,
         [2_770_529_383_709_671_217, 3_694_432_073_954_588_132, 1_936_946_117_179_621_456].map(Id::Int)
     );
+}
+
+#[test]
+fn whole_parts_of_a_name_stand_for_it_where_only_one_fits() {
+    let folder = fixture("embedding-variable/partitioned");
+    let ran = run(&["ls", &folder, "user_embedding", "--json"]);
+    assert_eq!(ran.json()["tables"][0]["name"], "input_layer/user_embedding/embedding_weights");
+    assert!(ran.stderr.contains("Taking user_embedding to mean"), "{}", ran.stderr);
+    assert_eq!(run(&["ls", &folder, "user"]).status, 2);
+    let saver = fixture("tensorflow/saver");
+    assert_eq!(json(&["show", &saver, "kernel"])["name"], "dense/kernel");
+    assert_eq!(run(&["show", &fixture("tensorflow/object-graph"), "model"]).status, 2);
+}
+
+#[test]
+fn a_folder_lists_its_steps_and_compares_the_last_two() {
+    let folder = fixture("deeprec-hash-table/two-steps");
+    let steps = json(&["ls", &folder, "--checkpoints"])["checkpoints"].clone();
+    let [new, old] = list(&steps) else { panic!("{steps}") };
+    let [new, old] = [new, old].map(|step| string(&step["checkpoint"]));
+    assert_eq!(json(&["diff", &folder]), json(&["diff", old, new]));
+    assert!(run(&["diff", old]).stderr.contains("no earlier step"));
+}
+
+#[test]
+fn history_follows_the_rows_that_meet_a_condition() {
+    let folder = fixture("tfra/tf1_unhealthy");
+    let followed = json(&["history", &folder, "user", "--where", "nonfinite"]);
+    let mut ids: Vec<&str> = list(&followed["ids"]).iter().map(|trail| string(&trail["id"])).collect();
+    ids.sort_unstable();
+    assert_eq!(ids, ["-7", "9007199254740993"]);
+}
+
+#[test]
+fn a_graph_in_text_form_is_said_to_be_unread() {
+    let dir = scratch_copy("tensorflow/saved-model");
+    fs::rename(path(&dir, "saved_model.pb"), path(&dir, "saved_model.pbtxt")).unwrap();
+    for name in ["", "variables", "saved_model.pbtxt"] {
+        let ran = run(&["tree", &path(&dir, name)]);
+        assert!(
+            ran.status == 0 && ran.stderr.contains("saved_model.pbtxt is in text form"),
+            "{}",
+            ran.stderr
+        );
+    }
+}
+
+#[test]
+fn json_cannot_drive_a_terminal() {
+    let (dir, key) = (fixture("tensorflow/lookup-tables"), "a\u{9b}2J\u{202e}\x7f\x1b");
+    let tables = json(&["ls", &dir])["tables"].clone();
+    let table = list(&tables).iter().find(|table| table["key_dtype"] == "string").unwrap();
+    let ran = run(&["get", &dir, string(&table["name"]), key, "--json"]);
+    assert_eq!(ran.json()["rows"][0]["id"], key);
+    assert!(!ran.stdout.trim_end().contains(ckptscope::text::is_hidden), "{:?}", ran.stdout);
 }

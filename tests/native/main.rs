@@ -9,6 +9,7 @@ mod export;
 mod health;
 mod hostile;
 mod inputs;
+mod layers;
 mod model;
 mod properties;
 mod remote;

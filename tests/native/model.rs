@@ -143,8 +143,7 @@ fn a_long_chain_is_shown_and_a_bad_reference_is_reported() {
             ..Default::default()
         };
         let mut graph = Array::new(DType::String);
-        graph
-            .push(&TrackedObjects { nodes: (1..20_000).chain([last]).map(object).collect() }.encode_to_vec());
+        graph.push(&TrackedObjects { nodes: (1..1000).chain([last]).map(object).collect() }.encode_to_vec());
         written(&[("_CHECKPOINTABLE_OBJECT_GRAPH", &[], graph), zeros("w", &[1])])
     };
     assert!(run(&["tree", &path(&with_graph(0), "c")]).stdout.contains("-> the root"));

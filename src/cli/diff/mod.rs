@@ -1,5 +1,6 @@
 //! `ckptscope diff`
 
+mod ids;
 mod print;
 
 use std::path::PathBuf;
@@ -8,12 +9,14 @@ use std::sync::Arc;
 use super::destination::Destination;
 use super::export::{self, FileArgs};
 use super::scratch::Spill;
-use super::session::OpenArgs;
+use super::session::{OpenArgs, full_name};
 use super::{Outcome, Output, Session};
 use crate::checkpoint::{Checkpoint, Item};
+use crate::discover::{Candidate, Folder};
 use crate::job::diff::{self, Entry, List, Options, Structure, TableDiff, TensorDiff, Tolerance};
 use crate::job::export::Request;
 use crate::job::heatmap::{self, Heatmap};
+use crate::job::history;
 use crate::model::picks::{Pick, Picks};
 use crate::table::Table;
 use crate::{Result, bail, text};
@@ -21,13 +24,13 @@ use crate::{Result, bail, text};
 /// Compare two checkpoints: tables by id, tensors element by element
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ckptscope diff runs/ctr/model.ckpt-1000 runs/ctr/model.ckpt-2000\n  ckptscope diff old new user_id --columns values --tolerance 1e-6\n  ckptscope diff old new user_id --id 42\n  ckptscope diff old new user_id --list removed -o evicted.parquet\n\nExit status: 0 equal, 1 different, 2 something could not be compared."
+    after_help = "Examples:\n  ckptscope diff runs/ctr\n  ckptscope diff runs/ctr/model.ckpt-1000 runs/ctr/model.ckpt-2000\n  ckptscope diff old new user_id --columns values --tolerance 1e-6\n  ckptscope diff old new user_id --id 42\n  ckptscope diff old new user_id --list removed -o evicted.parquet\n\nExit status: 0 equal, 1 different, 2 something could not be compared."
 )]
 pub(super) struct Args {
     /// The earlier checkpoint: its prefix, any of its files, or its folder
     old: String,
-    /// The later checkpoint
-    new: String,
+    /// The later checkpoint. Without it, OLD is compared with the step before it
+    new: Option<String>,
     /// Only this table or tensor, in detail
     name: Option<String>,
     /// What NAME is called in OLD, if that differs
@@ -90,11 +93,16 @@ struct Report {
     differs: bool,
 }
 
-pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
-    let found = [session.find(&args.old, out).await?, session.find(&args.new, out).await?];
+pub(super) async fn run(mut args: Args, session: &Session, out: &mut Output) -> Result<Outcome> {
+    let found = find(&args, session, out).await?;
     let open = async |side: usize| session.open_candidate(&found[side].0, &found[side].1, &args.open).await;
     let sides = [open(0).await?, open(1).await?];
     sides.iter().flat_map(|side| &side.notes).for_each(|note| out.note(note));
+    if let Some(name) = &mut args.name
+        && (args.old_name.is_some() || sides[0].item(name).is_err())
+    {
+        *name = full_name(&sides[1], name, out).into();
+    }
     let tolerance = args.tolerance.or(args.relative_tolerance).map(|_| Tolerance {
         absolute: args.tolerance.unwrap_or(0.0),
         relative: args.relative_tolerance.unwrap_or(0.0),
@@ -112,7 +120,7 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
         .map(|entry| entry.name.clone())
         .unwrap_or_default();
     if !args.id.is_empty() {
-        return print::ids(&args.id, pair(&only)?, &options, session, out).await;
+        return ids::run(&args.id, pair(&only)?, &options, session, out).await;
     }
     if args.list.is_some() && !structure.tables.first().is_some_and(Entry::is_common) {
         bail!("--list needs a table that both checkpoints have");
@@ -213,6 +221,20 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     }
 }
 
+/// The earlier checkpoint and the later one, each with its folder.
+async fn find(args: &Args, session: &Session, out: &Output) -> Result<[(Folder, Candidate); 2]> {
+    let (folder, given) = session.find(&args.old, out).await?;
+    if let Some(new) = &args.new {
+        return Ok([(folder, given), session.find(new, out).await?]);
+    }
+    let Some(before) = history::steps(&folder, &given).into_iter().rfind(|other| other.step < given.step)
+    else {
+        bail!("{} has no earlier step beside it. Give two checkpoints", given.label);
+    };
+    out.note(format!("Comparing it with the step before, {}", before.label));
+    Ok([(folder.clone(), before.clone()), (folder, given)])
+}
+
 /// What is to be compared. With a NAME that is one entry, and its name in the old checkpoint comes with it.
 fn scope(args: &Args, [old, new]: &[Checkpoint; 2]) -> Result<(Structure, Option<String>)> {
     let mut structure = Structure::of(old, new);
@@ -223,12 +245,7 @@ fn scope(args: &Args, [old, new]: &[Checkpoint; 2]) -> Result<(Structure, Option
             (None, Ok(item)) => [Some(item), new.item(name).ok()],
             (None, Err(_)) => [None, Some(new.item(name)?)],
         };
-        let names = items.map(|item| {
-            item.map(|item| match item {
-                Item::Table(table) => table.name.clone(),
-                Item::Tensor(tensor, _) => tensor.name.to_string(),
-            })
-        });
+        let names = items.map(|item| item.map(|item| item.name().to_owned()));
         let name = names.iter().flatten().next_back().unwrap_or(name);
         (structure.tables, structure.tensors) =
             match items.iter().flatten().any(|item| matches!(item, Item::Table(_))) {

@@ -1,26 +1,18 @@
 //! Prints a comparison, as text or JSON.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::{Compared, Report};
-use crate::array::Scalar;
-use crate::cli::{Outcome, Output, Session};
-use crate::ids::{Parsed, Spelling};
-use crate::job::diff::{self, Entry, IdDiff, Options, Structure, TableDiff, TensorDiff};
+use crate::cli::Output;
+use crate::cli::json::number;
+use crate::job::diff::{Entry, Structure, TableDiff, TensorDiff};
 use crate::job::heatmap::{Block, Heatmap, Reduction};
 use crate::model::picks::Picks;
-use crate::table::Table;
-use crate::{Result, bail, text};
+use crate::text;
 
 const BINS: usize = 24;
 
-fn number(value: f64) -> Value {
-    Scalar::F64(value).to_json()
-}
-
-fn short(value: Option<f64>) -> String {
+pub(super) fn short(value: Option<f64>) -> String {
     value.map(|value| text::rounded(value, 4)).unwrap_or_default()
 }
 
@@ -216,63 +208,4 @@ fn heatmap(plane: &Picks, map: &Heatmap, out: &mut Output) {
         "Largest change in each {rows} × {columns} of [{plane}]: · none, ░▒▓█ up to {}, ! not finite",
         short(Some(largest))
     ));
-}
-
-/// Prints ids' old and new rows side by side.
-pub(super) async fn ids(
-    arguments: &[String],
-    tables: [Arc<Table>; 2],
-    options: &Options,
-    session: &Session,
-    out: &mut Output,
-) -> Result<Outcome> {
-    let (mut parsed, name) = (Parsed::default(), tables[1].name.clone());
-    arguments
-        .iter()
-        .try_for_each(|argument| parsed.add_argument(argument, Spelling::of(tables[1].key, false)))?;
-    parsed.notes.iter().for_each(|note| out.note(note));
-    let diffs = diff::ids(&session.context, tables, &parsed.ids, options).await?;
-    if out.json {
-        out.json(&json!({ "table": name, "ids": diffs.iter().map(id_json).collect::<Value>() }));
-    } else {
-        diffs.iter().for_each(|diff| id_text(diff, out));
-    }
-    out.write(|out| out.flush());
-    if let Some(reason) = diffs.iter().find_map(|diff| diff.doubt.as_ref()) {
-        bail!("not everything could be compared: {reason}");
-    }
-    Ok(Outcome::found_if(diffs.iter().any(|diff| !matches!(diff.status(), "unchanged" | "absent"))))
-}
-
-fn id_json(diff: &IdDiff) -> Value {
-    let column = |column: &diff::CellDiff| {
-        let [old, new] = column.sides.each_ref().map(|side| side.as_ref().map(|array| array.to_json()));
-        let difference =
-            column.differences().map(|differences| differences.into_iter().map(number).collect::<Value>());
-        (
-            column.name.clone(),
-            json!({ "changed": column.changed, "old": old, "new": new, "difference": difference, "distance": column.distance().map(number) }),
-        )
-    };
-    json!({ "id": diff.id, "status": diff.status(), "reason": diff.doubt, "columns": diff.columns.iter().map(column).collect::<Value>() })
-}
-
-fn id_text(diff: &IdDiff, out: &mut Output) {
-    out.line(format!("{}: {}", diff.id, diff.status()));
-    for column in diff.columns.iter().filter(|column| column.sides.iter().any(Option::is_some)) {
-        let moved = column
-            .distance()
-            .filter(|_| column.changed)
-            .map(|distance| format!(", moved {}", short(Some(distance))));
-        out.line(format!("  {}{}", column.name, moved.unwrap_or_default()));
-        for (label, array) in ["old", "new"].iter().zip(&column.sides) {
-            array.iter().for_each(|array| out.line(format!("    {label}   [{}]", text::join(array.iter()))));
-        }
-        if let Some(differences) = column.differences().filter(|_| column.changed) {
-            out.line(format!(
-                "    diff  [{}]",
-                text::join(differences.into_iter().map(|gap| short(Some(gap))))
-            ));
-        }
-    }
 }

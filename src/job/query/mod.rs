@@ -158,7 +158,7 @@ async fn select(
     table: &Arc<Table>,
     conditions: Vec<Condition>,
     order: Option<Order>,
-    spans: Vec<Span>,
+    mut spans: Vec<Span>,
 ) -> Matches {
     let measures = conditions
         .iter()
@@ -166,6 +166,17 @@ async fn select(
         .chain(order.as_ref().map(|order| &order.measure));
     let columns: Vec<ColumnAt> = measures.filter_map(Measure::column).collect();
     let row_bytes = columns.iter().map(|at| table.column(*at).row_bytes()).sum::<u64>().max(8);
+    let mut doubts = Vec::new();
+    // Rows that no file holds may be declared in any number, so they get no tasks.
+    spans.retain(|span| {
+        let run = &table.primary().runs[span.run];
+        let needed = |column: &usize| {
+            columns.is_empty() && run.keys.is_implicit()
+                || columns.contains(&ColumnAt { store: 0, column: *column })
+        };
+        let own = (0..run.cells.len()).filter(needed).filter_map(|column| run.cells[column].as_ref());
+        own.chain([&run.keys]).find_map(|cells| cells.fault()).map(|fault| doubts.push(fault)).is_none()
+    });
     let task_bytes = plan::task_bytes(spans.iter().map(Span::len).sum::<u64>().saturating_mul(row_bytes));
     let cut = |span: Span| {
         let run = &table.primary().runs[span.run];
@@ -176,7 +187,7 @@ async fn select(
     let spans = spans.into_iter().flat_map(cut).collect();
     let mut results =
         context.run(Select { table: table.clone(), conditions, order: order.clone(), spans, row_bytes });
-    let (mut all, mut doubts) = (Selected::default(), Vec::new());
+    let mut all = Selected::default();
     while let Some(result) = results.next().await {
         match result {
             Ok(part) => {

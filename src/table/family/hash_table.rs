@@ -46,6 +46,9 @@ pub(super) fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
     }
     for (name, parts) in tables {
         found.claim(bundle, parts.ids, Kind::InTable);
+        if !found.admits(parts.ids.slices.len(), parts.columns.iter().map(|column| column.slices.len())) {
+            continue;
+        }
         let table = build(name, parts, evidence.facts.hash_tables.get(name), &mut found.problems);
         found.tables.push(table);
     }
@@ -136,7 +139,7 @@ fn build(
     if let Some(stated) = stated {
         table.settings.push(("modulus".into(), stated.modulus.to_string()));
         if !stated.siblings.is_empty() {
-            table.settings.push(("coalesced children".into(), text::join(&stated.siblings)));
+            table.settings.push(("coalesced children".into(), text::join(&*stated.siblings)));
         }
     }
     table
@@ -166,7 +169,10 @@ fn partitions(ids: &Tensor, stated: Option<&facts::HashTable>) -> Vec<Partition>
 fn cells_beside(column: &Tensor, place: usize, ids: &Slice) -> Cells {
     let matches =
         |slice: &&Slice| layout(slice) == layout(ids) && slice.tile.shape[1..] == *column.row_shape();
-    match column.slices.get(place).filter(matches).or_else(|| column.slices.iter().find(matches)) {
+    let begin = |slice: &Slice| slice.buckets.as_ref().map(|buckets| buckets.start);
+    let later = || &column.slices[column.slices.partition_point(|slice| begin(slice) < begin(ids))..];
+    let elsewhere = || later().iter().take_while(|slice| begin(slice) == begin(ids)).find(matches);
+    match column.slices.get(place).filter(matches).or_else(elsewhere) {
         Some(slice) => slice.tile.cells.clone(),
         None => {
             let (rows, buckets) = (ids.tile.shape[0], ids.buckets.clone().unwrap_or_default());

@@ -84,9 +84,17 @@ pub struct Found {
     pub kinds: Vec<Kind>,
     /// What is wrong with the tables, as far as names and shapes show.
     pub problems: Vec<Problem>,
+    /// How many partitions of columns the tables lack. Past the limit, some tables were not built.
+    pub missing: u64,
 }
 
 impl Found {
+    /// Whether a table with these `columns`, each given by how many of the `partitions` it has, may be built.
+    /// A few bytes can declare any number, and each that is missing takes memory.
+    fn admits(&mut self, partitions: usize, columns: impl Iterator<Item = usize>) -> bool {
+        self.missing += columns.map(|present| partitions.saturating_sub(present) as u64).sum::<u64>();
+        self.missing <= crate::limits::MISSING_PARTITIONS
+    }
     /// The tensors that no family has claimed.
     fn unclaimed<'a>(&self, bundle: &'a Bundle) -> Vec<&'a Tensor> {
         bundle
@@ -124,7 +132,7 @@ impl Found {
 /// Finds every table.
 pub async fn recognise(evidence: &Evidence<'_>) -> Found {
     let kinds = vec![Kind::Dense; evidence.bundle.tensors.len()];
-    let mut found = Found { tables: Vec::new(), kinds, problems: Vec::new() };
+    let mut found = Found { tables: Vec::new(), kinds, problems: Vec::new(), missing: 0 };
     hash_table::recognise(evidence, &mut found);
     embedding_variable::recognise(evidence, &mut found).await;
     tfra::recognise(evidence, &mut found);

@@ -37,7 +37,11 @@ pub(super) async fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
     }
     let mut records = ssd::records(evidence);
     for (name, (partitioned, members)) in tables {
-        let table = build(evidence, &name, partitioned, members, &mut records, found).await;
+        let count = members.values().flatten().map(|(part, _)| part + 1).max().unwrap_or(1);
+        if !found.admits(count, members.values().map(Vec::len)) {
+            continue;
+        }
+        let table = build(evidence, &name, partitioned.then_some(count), members, &mut records, found).await;
         found.tables.push(table);
     }
     for (name, record) in records {
@@ -49,7 +53,7 @@ pub(super) async fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
 async fn build(
     evidence: &Evidence<'_>,
     name: &str,
-    partitioned: bool,
+    named_parts: Option<usize>,
     members: BTreeMap<Member, Parts<'_>>,
     records: &mut ssd::Records<'_>,
     found: &mut Found,
@@ -60,7 +64,7 @@ async fn build(
     members.sort_by_key(|(member, parts)| {
         (member.slot.is_some(), stated(parts).and_then(|node| node.int("slot_index")))
     });
-    let count = members.iter().flat_map(|(_, parts)| parts).map(|(part, _)| part + 1).max().unwrap_or(1);
+    let count = named_parts.unwrap_or(1);
     let mut layouts: Vec<(Vec<Column>, Vec<Run>)> = Vec::new();
     let mut notes = Vec::new();
     for (index, (member, parts)) in members.iter().enumerate() {
@@ -87,7 +91,7 @@ async fn build(
         .await;
         gaps.extend(missing.map(|reason| Gap { store: 0, partition: Some(*part), reason }));
     }
-    if partitioned {
+    if named_parts.is_some() {
         partitions
             .iter_mut()
             .enumerate()

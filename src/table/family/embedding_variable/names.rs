@@ -56,9 +56,12 @@ pub(super) fn place(stem: &str, stems: &HashSet<&str>) -> Place {
     Place { table: table.into(), part, member: Member { slot, block } }
 }
 
+/// Whether one of the table's first parts exists, or a neighbour of `part`.
 fn has_sibling(part: &str, exists: &dyn Fn(&str) -> bool) -> bool {
-    number_after(part, "/part_")
-        .is_some_and(|(table, number)| (0..=number + 1).any(|other| exists(&format!("{table}/part_{other}"))))
+    number_after(part, "/part_").is_some_and(|(table, number)| {
+        let mut others = (0..number.min(64)).chain(number.saturating_sub(1)..=number + 1);
+        others.any(|other| exists(&format!("{table}/part_{other}")))
+    })
 }
 
 /// Splits off a last segment of `word` and a number.

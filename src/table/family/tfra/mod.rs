@@ -33,6 +33,9 @@ pub(super) fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
     }
     for mut members in tables.into_values() {
         members.sort_by_key(|(_, _, role)| *role as u8);
+        if !found.admits(members[0].0.partitions(), members.iter().map(|(own, ..)| own.shards.len())) {
+            continue;
+        }
         let table = build(evidence, &members, found);
         found.tables.push(table);
     }

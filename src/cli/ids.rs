@@ -1,0 +1,53 @@
+//! Ids on the command line, or in a file that it names.
+
+use std::io::{self, Read};
+
+use crate::ids::{Parsed, Spelling};
+use crate::table::Table;
+use crate::{Result, bail, error, limits};
+
+/// Which ids. A command may add other ways to give them to the group `which`.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
+pub(super) struct IdArgs {
+    /// Ids: decimal, hex or unsigned 64-bit; for a table with string keys, one key each
+    #[arg(value_name = "ID", allow_negative_numbers = true, group = "which")]
+    ids: Vec<String>,
+    /// Read ids from a text or CSV file; - is standard input
+    #[arg(long, value_name = "FILE", group = "which")]
+    ids_file: Option<String>,
+    /// The file's column of ids: its heading, its number from 1, or `all`
+    #[arg(long, value_name = "COLUMN", requires = "ids_file")]
+    ids_column: Option<String>,
+    /// The ids are feature strings; hash them as DeepRec's feature columns do
+    #[arg(long)]
+    features: bool,
+}
+
+impl IdArgs {
+    /// The ids, as `table` spells them.
+    pub fn parse(&self, table: &Table) -> Result<Parsed> {
+        let spelling = Spelling::of(table.key, self.features);
+        let mut parsed = Parsed::of_arguments(&self.ids, spelling)?;
+        if let Some(path) = &self.ids_file {
+            let added =
+                read(path).and_then(|text| parsed.add_file(&text, spelling, self.ids_column.as_deref()));
+            added.map_err(|e| e.within(path))?;
+        }
+        if parsed.ids.is_empty() {
+            bail!("no ids were given");
+        }
+        Ok(parsed)
+    }
+}
+
+fn read(path: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    let mut take = |file: &mut dyn Read| file.take(limits::IDS_FILE_BYTES + 1).read_to_end(&mut bytes);
+    let read = match path {
+        "-" => take(&mut io::stdin()),
+        _ => std::fs::File::open(path).and_then(|mut file| take(&mut file)),
+    };
+    limits::check("bytes or more", read.map_err(|cause| error!("{cause}"))? as u64, limits::IDS_FILE_BYTES)?;
+    String::from_utf8(bytes).map_err(|_| error!("it is not UTF-8 text. Save it as CSV UTF-8"))
+}

@@ -1,0 +1,92 @@
+//! JSON that is safe to print on a terminal, whole or as it comes.
+
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+use super::Output;
+use crate::array::Scalar;
+use crate::text;
+
+/// JSON itself asks only for the first 32 control characters to be escaped.
+struct Printable;
+
+impl Formatter for Printable {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
+        while let Some((at, hidden)) = text.char_indices().find(|(_, c)| text::is_hidden(*c)) {
+            write!(out, "{}\\u{:04x}", &text[..at], u32::from(hidden))?;
+            text = &text[at + hidden.len_utf8()..];
+        }
+        out.write_all(text.as_bytes())
+    }
+}
+
+fn write(out: impl Write, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut Serializer::with_formatter(out, Printable))?)
+}
+
+fn to_bytes(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    write(&mut bytes, value).map(|()| bytes)
+}
+
+/// A computed figure. JSON has no numbers for those that are not finite.
+pub(super) fn number(figure: f64) -> serde_json::Value {
+    Scalar::F64(figure).to_json()
+}
+
+impl Output {
+    pub fn json(&mut self, value: &impl Serialize) {
+        self.write(|out| write(&mut *out, value).and_then(|()| writeln!(out)));
+    }
+
+    /// Starts a JSON object with the fields of `head`, and last a list called `name` that is printed as it comes.
+    pub fn start_json_list(&mut self, head: &serde_json::Value, name: &str) -> List {
+        self.write(|out| {
+            let mut unclosed = to_bytes(head)?;
+            unclosed.pop();
+            out.write_all(&unclosed).and_then(|()| write!(out, ",\"{name}\":["))
+        });
+        List { separator: "" }
+    }
+}
+
+/// A JSON list that is being printed.
+pub(super) struct List {
+    separator: &'static str,
+}
+
+impl List {
+    fn next(&mut self, out: &mut Output, item: impl FnOnce(&mut dyn Write) -> io::Result<()>) {
+        let separator = std::mem::replace(&mut self.separator, ",");
+        out.write(|out| out.write_all(separator.as_bytes()).and_then(|()| item(out)));
+    }
+
+    pub fn push(&mut self, out: &mut Output, item: &impl Serialize) {
+        self.next(out, |out| write(out, item));
+    }
+
+    /// Ends this list and starts another, called `name`, in the same object.
+    pub fn follow_with(&mut self, out: &mut Output, name: &str) {
+        self.separator = "";
+        out.write(|out| write!(out, "],\"{name}\":["));
+    }
+
+    /// Pushes the JSON of each of `items`. Printing floats is most of the work, so it is done on every core.
+    pub fn push_all<T: Send, J: Serialize>(
+        &mut self,
+        out: &mut Output,
+        items: Vec<T>,
+        to_json: impl Fn(T) -> J + Sync,
+    ) {
+        let texts: Vec<_> =
+            items.into_par_iter().with_min_len(64).map(|item| to_bytes(&to_json(item))).collect();
+        texts.into_iter().for_each(|text| self.next(out, |out| out.write_all(&text?)));
+    }
+
+    pub fn end(&self, out: &mut Output) {
+        out.write(|out| writeln!(out, "]}}"));
+    }
+}
