@@ -1,4 +1,4 @@
-//! Ids: one, many, and a set of them.
+//! Ids: one, and many.
 
 use std::fmt;
 
@@ -110,7 +110,7 @@ impl Keys {
     }
 
     /// Whether the id at `index` equals the one at `other_index` of `other`.
-    #[inline]
+    #[inline(always)]
     pub fn same(&self, index: usize, other: &Keys, other_index: usize) -> bool {
         self.codes[index] == other.codes[other_index] && self.text_of(index) == other.text_of(other_index)
     }
@@ -152,157 +152,6 @@ impl<'a> FromIterator<&'a Id> for Keys {
         let mut keys = Self::default();
         keys.extend(ids);
         keys
-    }
-}
-
-/// Distinct ids, numbered in the order in which they were added.
-///
-/// Scans test every stored id against a set, so this is a bare open-addressing table: a miss in a small set
-/// is one multiplication and one load.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(from = "Keys", into = "Keys")]
-pub struct KeySet {
-    keys: Keys,
-    /// 0 for a vacant slot, or else an id's number plus one, under its [tag](Self::tag). The length is a power
-    /// of two.
-    slots: Vec<u32>,
-    shift: u32,
-}
-
-impl KeySet {
-    /// An empty set with room for `capacity` ids.
-    pub fn with_capacity(capacity: usize) -> Self {
-        // A small set is kept sparse, so that the branch on a miss is predictable.
-        let slots = (capacity * 2).max((capacity * 32).clamp(1 << 10, 1 << 18)).next_power_of_two();
-        let keys = Keys { codes: Vec::with_capacity(capacity), text: None };
-        Self { keys, slots: vec![0; slots], shift: 64 - slots.ilog2() }
-    }
-
-    /// The ids, in the order of their numbers.
-    pub fn keys(&self) -> &Keys {
-        &self.keys
-    }
-
-    #[inline]
-    fn home(&self, code: i64) -> usize {
-        (Self::hash(code) >> self.shift) as usize
-    }
-
-    #[inline]
-    fn hash(code: i64) -> u64 {
-        (code as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-    }
-
-    /// More bits of the hash, in those of a slot that no number needs. They spare most loads of a wrong id.
-    #[inline]
-    fn tag(&self, code: i64) -> u32 {
-        (Self::hash(code) << (64 - self.shift) >> 32) as u32 & !(self.slots.len() - 1) as u32
-    }
-
-    /// The first number under the tag of `code` that `is_it` accepts, or else the vacant slot that ends the search.
-    #[inline]
-    fn walk(&self, code: i64, is_it: impl Fn(usize) -> bool) -> Result<usize, usize> {
-        let (mut slot, tag, mask) = (self.home(code), self.tag(code), self.slots.len() - 1);
-        while self.slots[slot] != 0 {
-            let number = ((self.slots[slot] ^ tag) as usize).wrapping_sub(1);
-            if number < mask && is_it(number) {
-                return Ok(number);
-            }
-            slot = (slot + 1) & mask;
-        }
-        Err(slot)
-    }
-
-    /// The number of the id at `index` of `keys`, or else the vacant slot where it belongs.
-    #[inline]
-    fn probe(&self, keys: &Keys, index: usize) -> Result<usize, usize> {
-        self.walk(keys.codes[index], |number| self.keys.same(number, keys, index))
-    }
-
-    /// The number of the id at `index` of `keys`.
-    #[inline]
-    pub fn find(&self, keys: &Keys, index: usize) -> Option<usize> {
-        self.probe(keys, index).ok()
-    }
-
-    /// Calls `found` with the index and the number of each of `keys` that is in the set.
-    #[inline]
-    pub fn find_all(&self, keys: &Keys, mut found: impl FnMut(usize, usize)) {
-        for (index, code) in keys.codes.iter().enumerate() {
-            if self.slots[self.home(*code)] != 0
-                && let Some(number) = self.find(keys, index)
-            {
-                found(index, number);
-            }
-        }
-    }
-
-    /// Removes all ids and makes room for `capacity`, keeping the memory.
-    pub fn reset(&mut self, capacity: usize) {
-        if capacity * 2 > self.slots.len() || capacity * 16 < self.slots.len() {
-            *self = Self::with_capacity(0);
-            *self = Self::with_capacity(capacity);
-        } else {
-            self.slots.fill(0);
-            self.keys.codes.clear();
-            self.keys.codes.reserve_exact(capacity);
-            self.keys.text = None;
-        }
-    }
-
-    /// Brings the slots for `codes` into the cache. In a large set each probe would wait for memory in turn;
-    /// these loads depend on no branch, so they wait together.
-    pub fn warm(&self, codes: impl Iterator<Item = i64>) {
-        std::hint::black_box(codes.fold(0, |all, code| all ^ self.slots[self.home(code)]));
-    }
-
-    /// Going by the slots alone, the number that the id with this code most likely has. `None` is certain.
-    #[inline]
-    pub fn guess(&self, code: i64) -> Option<usize> {
-        self.walk(code, |_| true).ok()
-    }
-
-    /// Adds the id at `index` of `keys`. Gives its number, and whether it is new.
-    #[inline]
-    pub fn insert(&mut self, keys: &Keys, index: usize) -> (usize, bool) {
-        if self.keys.len() * 2 >= self.slots.len() {
-            self.grow();
-        }
-        match self.probe(keys, index) {
-            Ok(number) => (number, false),
-            Err(slot) => {
-                self.keys.push_from(keys, index);
-                self.slots[slot] = self.tag(keys.codes[index]) | self.keys.len() as u32;
-                (self.keys.len() - 1, true)
-            }
-        }
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        self.slots = vec![0; self.slots.len() * 2];
-        self.shift -= 1;
-        for number in 0..self.keys.len() {
-            if let Err(slot) = self.probe(&self.keys, number) {
-                self.slots[slot] = self.tag(self.keys.codes[number]) | (number as u32 + 1);
-            }
-        }
-    }
-}
-
-impl From<Keys> for KeySet {
-    fn from(keys: Keys) -> Self {
-        let mut set = Self::with_capacity(keys.len());
-        for index in 0..keys.len() {
-            set.insert(&keys, index);
-        }
-        set
-    }
-}
-
-impl From<KeySet> for Keys {
-    fn from(set: KeySet) -> Self {
-        set.keys
     }
 }
 

@@ -3,13 +3,16 @@
 mod dtype;
 mod keys;
 mod scalar;
+mod set;
 
 use std::ops::Range;
 
 pub use dtype::DType;
-pub use keys::{Id, KeySet, Keys};
+pub use keys::{Id, Keys};
 pub use scalar::Scalar;
 use serde::{Deserialize, Serialize};
+pub use set::KeySet;
+pub(crate) use set::Sieve;
 
 /// A flat run of elements of one type, little-endian.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

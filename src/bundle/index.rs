@@ -1,7 +1,6 @@
 //! Reads an index file into its entries.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use prost::Message;
 
 use crate::discover::foreign;

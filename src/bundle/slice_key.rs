@@ -11,7 +11,8 @@ pub fn encode(
     name: &[u8],
     extents: impl IntoIterator<Item = (i64, i64), IntoIter: ExactSizeIterator>,
 ) -> Vec<u8> {
-    let mut key = vec![0];
+    let mut key = Vec::with_capacity(name.len() + 32);
+    key.push(0);
     for byte in name {
         key.push(*byte);
         if matches!(byte, 0 | 0xff) {

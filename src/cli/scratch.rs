@@ -20,15 +20,22 @@ pub(super) fn hold_interrupts() -> MutexGuard<'static, Vec<PathBuf>> {
 pub(super) struct Spill {
     parent: PathBuf,
     folder: RefCell<Option<TempFolder>>,
+    remote: bool,
 }
 
 impl Spill {
-    pub fn within(parent: PathBuf) -> Self {
-        Self { parent, folder: RefCell::default() }
+    /// For tables of which some may be `remote`.
+    pub fn within(parent: PathBuf, remote: bool) -> Self {
+        Self { parent, folder: RefCell::default(), remote }
     }
 }
 
 impl Scratch for Spill {
+    /// A local partition that is reread so few times is small enough to stay in the page cache.
+    fn passes(&self) -> u64 {
+        if self.remote { 2 } else { 16 }
+    }
+
     fn reserve(&self, bytes: u64) -> Result<()> {
         let place = self.parent.display();
         let free = fs4::available_space(&self.parent)

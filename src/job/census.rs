@@ -11,7 +11,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Round, plan};
-use crate::array::{KeySet, Keys};
+use crate::array::{KeySet, Keys, Sieve};
 use crate::table::{Basis, Markers, Run, Span, Store, Table};
 use crate::{Result, bail};
 
@@ -36,6 +36,13 @@ impl Share {
         self.of == 1 || Self::number_of(code, self.of) == self.number
     }
 
+    /// Keeps those of the `picked` numbers in `keys` whose ids it has.
+    pub fn narrow(&self, picked: &mut Vec<usize>, keys: &Keys) {
+        if self.of > 1 {
+            retain(picked, |index| self.has(keys.codes[index]));
+        }
+    }
+
     /// Which one `of` so many shares has the id with this code.
     #[inline]
     pub fn number_of(code: i64, of: u64) -> u64 {
@@ -46,6 +53,18 @@ impl Share {
     pub fn cost(&self, store: &Store) -> u64 {
         store.runs[self.runs.clone()].iter().map(|run| run.keys.stored_bytes()).fold(0, u64::saturating_add)
     }
+}
+
+/// `Vec::retain` without a branch, which a hash would make unpredictable.
+#[inline]
+pub(crate) fn retain(picked: &mut Vec<usize>, mut keep: impl FnMut(usize) -> bool) {
+    let (all, mut kept) = (&mut picked[..], 0);
+    for at in 0..all.len() {
+        let index = all[at];
+        all[kept] = index;
+        kept += usize::from(keep(index));
+    }
+    picked.truncate(kept);
 }
 
 /// Shares that cover a store, or each of its partitions apart. Only the ids of runs that are `kept` take memory.
@@ -214,22 +233,17 @@ impl Round for FindRepeats {
     async fn run(&self, task: usize, context: &Context) -> Result<Repeats> {
         let (store, share) = (&self.table.stores[self.store], &self.shares[task]);
         let spans = || share.runs.clone().filter(|run| self.sound[*run]).map(|run| store.span(run));
-        // A set of all ids would miss the cache at every one. Two bits each clear nearly all of suspicion.
-        let mut bits = vec![0u64; (share.ids as usize / 4).max(2).next_power_of_two()];
-        let (shift, mut suspects) =
-            (64 - bits.len().ilog2(), KeySet::with_capacity(share.ids as usize / 256));
+        // A set of all ids would miss the cache at every one.
+        let (mut seen, mut suspects) =
+            (Sieve::with_capacity(share.ids as usize), KeySet::with_capacity(share.ids as usize / 256));
+        let mut picked = Vec::new();
         for span in spans() {
             let sift = |_, keys: &Keys| {
-                for (index, code) in keys.codes.iter().enumerate().filter(|(_, code)| share.has(**code)) {
-                    let hash = (*code as u64 ^ *code as u64 >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-                    let (word, own) = (
-                        &mut bits[(hash >> shift) as usize],
-                        1 << (hash >> 20 & 63) | 1 << (hash >> 26 & 63),
-                    );
-                    if std::mem::replace(word, *word | own) & own == own {
-                        suspects.insert(keys, index);
-                    }
-                }
+                picked.clear();
+                picked.extend(0..keys.len());
+                share.narrow(&mut picked, keys);
+                retain(&mut picked, |index| seen.insert(keys.codes[index]));
+                picked.iter().for_each(|index| _ = suspects.insert(keys, *index));
             };
             plan::scan_keys(&context.reader, store, &span, sift).await?;
         }

@@ -9,6 +9,7 @@ pub mod buckets;
 mod census;
 pub mod check;
 pub mod diff;
+mod errands;
 pub mod export;
 pub mod fetch;
 pub mod heatmap;
@@ -32,7 +33,7 @@ pub mod what_if;
 pub mod window;
 
 pub use rounds::{AnyOutput, AnyRound};
-pub use runner::{Context, Done, Executor, Progress, Round};
+pub use runner::{Context, Done, Executor, News, Progress, Round};
 pub use selection::Selection;
 #[cfg(not(target_arch = "wasm32"))]
 pub use threads::Threads;

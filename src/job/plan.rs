@@ -12,7 +12,7 @@ pub(crate) const STEP_BYTES: u64 = 128 << 10;
 
 /// The bytes per task for a round of `total` bytes: enough tasks to share out, each long enough to stream well.
 pub(crate) fn task_bytes(total: u64) -> u64 {
-    (total / 4).clamp(1 << 20, 64 << 20)
+    (total / 4).clamp(1 << 20, 128 << 20)
 }
 
 /// The stored bytes behind one of the `rows` of `cells`.

@@ -10,7 +10,10 @@ macro_rules! rounds {
     ($($name:ident($round:ty),)*) => {
         /// A round of any kind.
         #[derive(Serialize, Deserialize)]
-        pub struct AnyRound(Rounds);
+        pub struct AnyRound {
+            round: Rounds,
+            at_once: usize,
+        }
 
         /// The result of a task of any kind.
         #[derive(Serialize, Deserialize)]
@@ -23,16 +26,21 @@ macro_rules! rounds {
         enum Outputs { $($name(Box<<$round as Round>::Output>),)* }
 
         impl AnyRound {
+            /// How many of its tasks may hold memory at once.
+            pub fn at_once(&self) -> usize {
+                self.at_once
+            }
+
             pub(super) async fn run(&self, task: usize, context: &Context) -> Result<AnyOutput> {
-                Ok(AnyOutput(match &self.0 {
+                Ok(AnyOutput(match &self.round {
                     $(Rounds::$name(round) => Outputs::$name(Box::new(Box::pin(round.run(task, context)).await?)),)*
                 }))
             }
         }
 
         $(impl Listed for $round {
-            fn erase(self) -> AnyRound {
-                AnyRound(Rounds::$name(Box::new(self)))
+            fn erase(self, at_once: usize) -> AnyRound {
+                AnyRound { round: Rounds::$name(Box::new(self)), at_once }
             }
 
             fn output(any: AnyOutput) -> Option<Self::Output> {
@@ -57,6 +65,9 @@ rounds! {
     Route(super::what_if::Route),
     FindMisplaced(super::check::FindMisplaced),
     CompareIds(super::check::CompareIds),
+    MatchIds(super::check::MatchIds),
+    Examinations(super::errands::Errands<super::check::Examination>),
+    Comparisons(super::errands::Errands<super::diff::Comparison>),
     FindIds(super::locate::FindIds),
     FindHidden(super::census::FindHidden),
     FindRepeats(super::census::FindRepeats),

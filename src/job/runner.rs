@@ -4,14 +4,13 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use futures::future::LocalBoxFuture;
 use futures::stream::LocalBoxStream;
 use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{AnyOutput, AnyRound};
-use crate::source::Source;
-use crate::stored::{Ledger, Piece, Reader};
+use crate::source::{Metered, Source};
+use crate::stored::{Ledger, Piece, Reader, Segment};
 use crate::{Result, error};
 
 /// What all running tasks and unmerged results together may hold, unless a round says otherwise.
@@ -41,7 +40,7 @@ pub trait Round {
 
 /// A round that `rounds.rs` lists.
 pub(crate) trait Listed: Round {
-    fn erase(self) -> AnyRound;
+    fn erase(self, at_once: usize) -> AnyRound;
     fn output(any: AnyOutput) -> Option<Self::Output>;
 }
 
@@ -53,13 +52,28 @@ pub struct Done {
 }
 
 impl Done {
-    /// Runs one task here. This is all that a thread or a worker does.
-    pub async fn by_running(round: &AnyRound, task: usize, source: Arc<dyn Source>) -> Self {
-        let reader = Reader { source, ledger: Rc::new(Ledger::for_task()) };
+    /// Runs one task here, and calls `tell` now and then with the bytes read so far. This is all that a thread or
+    /// a worker does.
+    pub async fn by_running(
+        round: &AnyRound,
+        task: usize,
+        source: Arc<dyn Source>,
+        tell: impl Fn(u64) + 'static,
+    ) -> Self {
+        let source = Arc::new(Metered::new(source, tell));
+        let reader = Reader::with_ledger(source, Rc::new(Ledger::for_task()));
         let context = Context { reader, executor: None, progress: Rc::default() };
         let output = round.run(task, &context).await;
         Self { output, pieces: context.reader.ledger.take_journal() }
     }
+}
+
+/// What is heard of a running task.
+pub enum News {
+    /// It has read this many bytes so far.
+    Read(u64),
+    /// It is over. An error means that the executor itself failed.
+    Ended(Result<Done>),
 }
 
 /// Threads or workers.
@@ -67,8 +81,8 @@ pub trait Executor {
     /// How many tasks it runs at once.
     fn width(&self) -> usize;
 
-    /// Has [`Done::by_running`] called somewhere else. An error means that the executor itself failed.
-    fn spawn(&self, round: Arc<AnyRound>, task: usize) -> LocalBoxFuture<'_, Result<Done>>;
+    /// Has [`Done::by_running`] called somewhere else. Dropping the stream gives the task up.
+    fn spawn(&self, round: Arc<AnyRound>, task: usize) -> LocalBoxStream<'_, News>;
 }
 
 /// How far a job has come, in bytes.
@@ -121,33 +135,91 @@ impl Context {
         (MEMORY_BUDGET / bytes.max(1)).max(1) as usize
     }
 
+    /// This context, with `segments` read ahead into memory.
+    pub(crate) async fn holding<'a>(&self, segments: impl Iterator<Item = &'a Segment>) -> Self {
+        Self { reader: self.reader.holding(segments).await, ..self.clone() }
+    }
+
+    /// This context, for reading bytes whose checksums are summed elsewhere.
+    pub(crate) fn trusting(&self) -> Self {
+        Self { reader: Reader { sums: false, ..self.reader.clone() }, ..self.clone() }
+    }
+
     /// The results of a round's tasks, in order. Tasks start only as results are taken.
     pub(crate) fn run<R: Listed + 'static>(&self, round: R) -> LocalBoxStream<'_, Result<R::Output>> {
         let costs = round.costs();
-        let total = costs.iter().fold(0u64, |sum, cost| sum.saturating_add(*cost));
+        let large = self.plan(&costs) > INLINE_BYTES;
+        let executor = self.executor.as_deref().filter(|_| large);
+        let at_once =
+            executor.map_or(if large { 1 } else { INLINE_OVERLAP }, in_flight).min(round.most_at_once());
+        let round = Arc::new(round.erase(at_once));
+        let tasks = costs.into_iter().enumerate().map(move |(task, cost)| (round.clone(), task, cost));
+        self.merged(Box::new(tasks), executor, at_once).map(typed::<R>).boxed_local()
+    }
+
+    /// The results of `rounds` of one task each, in order. A worker is sent only the round that it runs.
+    pub(crate) fn run_apart<R: Listed + 'static>(
+        &self,
+        rounds: Vec<R>,
+    ) -> LocalBoxStream<'_, Result<R::Output>> {
+        let costs: Vec<u64> = rounds.iter().flat_map(R::costs).collect();
+        let large = self.plan(&costs) > INLINE_BYTES || costs.len() > 1;
+        let executor = self.executor.as_deref().filter(|_| large);
+        let at_once = rounds.iter().map(R::most_at_once).fold(executor.map_or(1, in_flight), usize::min);
+        let tasks = rounds.into_iter().zip(costs).map(|(round, cost)| (Arc::new(round.erase(1)), 0, cost));
+        self.merged(Box::new(tasks), executor, at_once).map(typed::<R>).boxed_local()
+    }
+
+    /// Adds `costs` to the bytes in all, and gives their sum.
+    fn plan(&self, costs: &[u64]) -> u64 {
+        let total = costs.iter().copied().fold(0, u64::saturating_add);
         self.progress.add(&self.progress.planned, total);
-        let executor = self.executor.as_deref().filter(|_| total > INLINE_BYTES);
-        // Spare tasks keep every thread busy while the oldest one holds up the merge.
-        let at_once = executor
-            .map_or(if total > INLINE_BYTES { 1 } else { INLINE_OVERLAP }, |executor| 4 * executor.width());
-        let at_once = at_once.min(round.most_at_once());
-        let round = Arc::new(round.erase());
-        let start = move |(task, cost)| {
-            let round = round.clone();
-            async move {
-                let done = match executor {
-                    Some(executor) => executor.spawn(round, task).await,
-                    None => Ok(Done::by_running(&round, task, self.reader.source.clone()).await),
-                };
-                self.progress.add(&self.progress.done, cost);
-                done
-            }
+        total
+    }
+
+    /// Runs each round's task of the given number and cost, and enters its checksums in the ledger.
+    fn merged<'a>(
+        &'a self,
+        tasks: Box<dyn Iterator<Item = (Arc<AnyRound>, usize, u64)> + 'a>,
+        executor: Option<&'a dyn Executor>,
+        at_once: usize,
+    ) -> LocalBoxStream<'a, Result<AnyOutput>> {
+        let start = move |(round, task, cost): (Arc<AnyRound>, usize, u64)| async move {
+            let mut counted = 0;
+            let mut count = |bytes: u64| {
+                let before = std::mem::replace(&mut counted, bytes.min(cost));
+                self.progress.add(&self.progress.done, counted - before);
+            };
+            let done = match executor {
+                None => Ok(Done::by_running(&round, task, self.reader.source.clone(), drop).await),
+                Some(executor) => {
+                    let mut news = executor.spawn(round, task);
+                    loop {
+                        match news.next().await {
+                            Some(News::Read(bytes)) => count(bytes),
+                            Some(News::Ended(done)) => break done,
+                            None => break Err(error!("a task stopped without a result")),
+                        }
+                    }
+                }
+            };
+            count(cost);
+            done
         };
         let merge = |done: Result<Done>| {
             let Done { output, pieces } = done?;
             pieces.into_iter().for_each(|piece| self.reader.ledger.add(piece));
-            R::output(output?).ok_or_else(|| error!("a task answered with the wrong kind of result"))
+            output
         };
-        stream::iter(costs.into_iter().enumerate()).map(start).buffered(at_once).map(merge).boxed_local()
+        stream::iter(tasks).map(start).buffered(at_once).map(merge).boxed_local()
     }
+}
+
+/// Spare tasks keep every thread busy while the oldest one holds up the merge.
+fn in_flight(executor: &dyn Executor) -> usize {
+    4 * executor.width()
+}
+
+fn typed<R: Listed>(output: Result<AnyOutput>) -> Result<R::Output> {
+    R::output(output?).ok_or_else(|| error!("a task answered with the wrong kind of result"))
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
-use futures::channel::oneshot;
+use futures::StreamExt;
+use futures::channel::mpsc;
 use futures::executor::block_on;
-use futures::future::LocalBoxFuture;
+use futures::stream::LocalBoxStream;
 
-use super::{AnyRound, Done, Executor};
+use super::{AnyRound, Done, Executor, News};
 use crate::source::Source;
-use crate::{Result, error};
 
 /// Runs tasks on rayon's global pool, whose size `RAYON_NUM_THREADS` sets.
 pub struct Threads(pub Arc<dyn Source + Send + Sync>);
@@ -19,13 +18,16 @@ impl Executor for Threads {
         rayon::current_num_threads()
     }
 
-    fn spawn(&self, round: Arc<AnyRound>, task: usize) -> LocalBoxFuture<'_, Result<Done>> {
-        let ((sender, receiver), source) = (oneshot::channel(), self.0.clone());
+    fn spawn(&self, round: Arc<AnyRound>, task: usize) -> LocalBoxStream<'_, News> {
+        let ((sender, receiver), source) = (mpsc::unbounded(), self.0.clone());
         rayon::spawn_fifo(move || {
-            if !sender.is_canceled() {
-                _ = sender.send(block_on(Done::by_running(&round, task, source)));
+            if !sender.is_closed() {
+                let meter = sender.clone();
+                let tell = move |bytes| _ = meter.unbounded_send(News::Read(bytes));
+                let done = block_on(Done::by_running(&round, task, source, tell));
+                _ = sender.unbounded_send(News::Ended(Ok(done)));
             }
         });
-        receiver.map(|done| done.map_err(|_| error!("a reading thread stopped"))).boxed_local()
+        receiver.boxed_local()
     }
 }

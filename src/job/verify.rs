@@ -1,20 +1,24 @@
 //! Reads segments only to verify them. The verdicts go to the ledger.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
+use foldhash::HashSet;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Context, Round, plan};
 use crate::array::DType;
 use crate::stored::whole::Encoding;
-use crate::stored::{Cells, Checksum, Integrity, Layout, Reader};
+use crate::stored::{Cells, Checksum, Integrity, Layout};
 use crate::table::Span;
 use crate::{Error, Result};
 
 /// A segment under this size is verified whole as soon as any of it is shown.
 pub const SMALL_BYTES: u64 = 4 << 20;
+/// Segments under this size are read ahead together…
+const TINY_BYTES: u64 = 256 << 10;
+/// …this many at a time.
+const TINY_SEGMENTS: usize = 64;
 
 /// Verifies the small segments among `leaves` (see [`Cells::leaves`]) that have not been yet.
 pub async fn small<'a>(context: &Context, leaves: impl IntoIterator<Item = &'a Cells>) {
@@ -25,7 +29,7 @@ pub async fn small<'a>(context: &Context, leaves: impl IntoIterator<Item = &'a C
 
 /// Verifies the segments of `leaves` that have not been yet. Gives the errors of reads that failed.
 pub async fn all<'a>(context: &Context, leaves: impl IntoIterator<Item = &'a Cells>) -> Vec<Error> {
-    let mut seen = HashSet::new();
+    let mut seen = HashSet::default();
     let due = |leaf: &&'a Cells| {
         leaf.segment().is_some_and(|segment| {
             let state = context.reader.ledger.of_segment(segment);
@@ -96,13 +100,15 @@ impl Round for Verify {
 
     async fn run(&self, task: usize, context: &Context) -> Result<Vec<Error>> {
         let mut failed = Vec::new();
-        for (leaf, range) in &self.tasks[task].1 {
-            failed.extend(read(&context.reader, &self.leaves[*leaf], range).await.err());
+        for parts in self.tasks[task].1.chunks(TINY_SEGMENTS) {
+            let segments = parts.iter().filter_map(|(leaf, _)| self.leaves[*leaf].segment());
+            let reader = context.reader.holding(segments.filter(|segment| segment.len < TINY_BYTES)).await;
+            for (leaf, range) in parts {
+                failed.extend(
+                    plan::scan(&reader, &self.leaves[*leaf], 1, range.clone(), |_, _| {}).await.err(),
+                );
+            }
         }
         Ok(failed)
     }
-}
-
-async fn read(reader: &Reader, leaf: &Cells, range: &Range<u64>) -> Result<()> {
-    plan::scan(reader, leaf, 1, range.clone(), |_, _| {}).await
 }

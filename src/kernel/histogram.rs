@@ -1,7 +1,7 @@
 //! Exact histograms in one pass. The bins are fixed by a float32's top bits, eight to each power of two, so no
 //! range has to be known beforehand and any two histograms merge.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,56 +18,70 @@ const COPIES: usize = 4;
 /// Keeps a bin's copies from sharing their low address bits, which a processor would take for a dependency.
 const PADDING: usize = 48;
 
-/// Bins that are being filled. One takes fewer than 2^32 numbers.
-pub struct Counts(Box<[[u32; BINS + PADDING]; COPIES]>);
+/// Up to this many numbers are listed instead: a checkpoint can have half a million tiny tensors.
+const MOST_LISTED: usize = 1024;
 
-impl Default for Counts {
-    fn default() -> Self {
-        Self(bytemuck::zeroed_box())
-    }
+/// Bins that are being filled. One takes fewer than 2^32 numbers.
+#[derive(Default)]
+pub struct Counts {
+    /// The bins of the first few numbers.
+    listed: Vec<u16>,
+    table: Option<Box<[[u32; BINS + PADDING]; COPIES]>>,
 }
 
 impl Counts {
     /// Counts `values`.
-    #[inline]
     pub fn add<T: Real>(&mut self, values: &[T]) {
-        let (chunks, rest) = values.as_chunks::<8>();
+        if self.table.is_none() && self.listed.len() + values.len() <= MOST_LISTED {
+            return self.listed.extend(values.iter().map(|value| value.bin()));
+        }
+        let (table, (chunks, rest)) =
+            (&mut **self.table.get_or_insert_with(bytemuck::zeroed_box), values.as_chunks::<8>());
         for chunk in chunks {
             chunk
                 .iter()
                 .enumerate()
-                .for_each(|(index, value)| self.0[index % COPIES][usize::from(value.bin()) % BINS] += 1);
+                .for_each(|(index, value)| table[index % COPIES][usize::from(value.bin()) % BINS] += 1);
         }
-        rest.iter().for_each(|value| self.0[0][usize::from(value.bin()) % BINS] += 1);
+        let rest = self.listed.drain(..).chain(rest.iter().map(|value| value.bin()));
+        rest.for_each(|bin| table[0][usize::from(bin) % BINS] += 1);
     }
 
-    fn get(&self, bin: u16) -> u64 {
-        self.0.iter().map(|copy| u64::from(copy[usize::from(bin)])).sum()
+    /// Some of `bins`, each with a count. All that are not empty are there, perhaps more than once.
+    fn among(&self, bins: Range<u16>) -> impl Iterator<Item = (u16, u64)> {
+        let tabled = self.table.iter().zip([bins.clone()]).flat_map(|(table, bins)| {
+            bins.map(|bin| (bin, table.iter().map(|copy| u64::from(copy[usize::from(bin)])).sum()))
+        });
+        let listed = self.listed.iter().filter(move |bin| bins.contains(*bin)).map(|bin| (*bin, 1));
+        tabled.filter(|(_, count)| *count > 0).chain(listed)
     }
 
     /// How many infinities and NaNs have been counted.
     pub fn not_finite(&self) -> u64 {
-        (NOT_FINITE..NEGATIVE).map(|bin| self.get(bin) + self.get(bin + NEGATIVE)).sum()
+        let bins = self.among(NOT_FINITE..NEGATIVE).chain(self.among(NEGATIVE + NOT_FINITE..2 * NEGATIVE));
+        bins.map(|(_, count)| count).sum()
     }
 
     /// The finite numbers' bins.
     pub fn finish(&self) -> Histogram {
-        let mut bins = BTreeMap::new();
-        // Nearly all octaves are empty, and a checkpoint can have half a million tiny tensors.
-        let filled = |octave: &usize| self.0.iter().any(|copy| copy.as_chunks::<8>().0[*octave] != [0; 8]);
-        for bin in (0..BINS / 8).filter(filled).flat_map(|octave| octave as u16 * 8..octave as u16 * 8 + 8) {
-            let (size, count) = (bin % NEGATIVE, self.get(bin));
-            if size < NOT_FINITE && count > 0 {
-                *bins.entry(if bin < NEGATIVE { size as i16 } else { -(size as i16) }).or_default() += count;
-            }
-        }
-        Histogram(bins)
+        let positive = self.among(0..NOT_FINITE).map(|(bin, count)| (bin as i16, count));
+        let negative = self
+            .among(NEGATIVE..NEGATIVE + NOT_FINITE)
+            .map(|(bin, count)| ((NEGATIVE as i16) - bin as i16, count));
+        Histogram(summed(negative.chain(positive).collect()))
     }
+}
+
+/// Sorts counts by their bins, and adds up those of each.
+fn summed<B: Ord + Copy>(mut counts: Vec<(B, u64)>) -> Vec<(B, u64)> {
+    counts.sort_by_key(|(bin, _)| *bin);
+    counts.dedup_by(|later, first| (later.0 == first.0).then(|| first.1 += later.1).is_some());
+    counts
 }
 
 /// Counts by bin. Bin 0 is about zero, and negative bins mirror positive ones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Histogram(BTreeMap<i16, u64>);
+pub struct Histogram(Vec<(i16, u64)>);
 
 /// How many numbers lie between two bounds, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,12 +104,12 @@ fn edge(size: u16) -> f64 {
 impl Histogram {
     /// Adds `other`'s counts.
     pub fn merge(&mut self, other: &Self) {
-        other.0.iter().for_each(|(bin, count)| *self.0.entry(*bin).or_default() += count);
+        self.0 = summed([&self.0[..], &other.0].concat());
     }
 
     /// The bins that are not empty, in order. For `integers` their bounds are whole.
     fn bins(&self, integers: bool) -> Vec<Bin> {
-        let bin = |(bin, count): (&i16, &u64)| {
+        let bin = |(bin, count): &(i16, u64)| {
             let (near, far) = (edge(bin.unsigned_abs()), edge(bin.unsigned_abs() + 1).next_down());
             let (low, high) = (if *bin > 0 { near } else { -far }, if *bin < 0 { -near } else { far });
             let (low, high) = if integers { (low.ceil() + 0.0, high.floor()) } else { (low, high) };
@@ -138,7 +152,7 @@ impl Histogram {
     /// A bin for each power of two, for counts that span many.
     pub fn by_octave(&self) -> Vec<Bin> {
         let bins: Vec<(i16, Bin)> =
-            self.0.keys().map(|bin| bin / BINS_PER_OCTAVE as i16).zip(self.bins(true)).collect();
+            self.0.iter().map(|(bin, _)| bin / BINS_PER_OCTAVE as i16).zip(self.bins(true)).collect();
         let merge = |octave: &[(i16, Bin)]| Bin {
             high: octave[octave.len() - 1].1.high,
             count: octave.iter().map(|(_, bin)| bin.count).sum(),
@@ -149,11 +163,8 @@ impl Histogram {
 
     /// Each bin's least size and its count, from the smallest size up, whatever the sign and without zero.
     pub fn by_size(&self) -> Vec<(f64, u64)> {
-        let mut sizes = BTreeMap::new();
-        self.0
-            .iter()
-            .filter(|(bin, _)| **bin != 0)
-            .for_each(|(bin, count)| *sizes.entry(bin.unsigned_abs()).or_default() += count);
-        sizes.into_iter().map(|(size, count)| (edge(size), count)).collect()
+        let sizes =
+            self.0.iter().filter(|(bin, _)| *bin != 0).map(|(bin, count)| (bin.unsigned_abs(), *count));
+        summed(sizes.collect()).into_iter().map(|(size, count)| (edge(size), count)).collect()
     }
 }

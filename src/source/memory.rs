@@ -29,9 +29,9 @@ impl Source for Memory {
     }
 }
 
-struct Unread<'a> {
-    file: File,
-    bytes: &'a [u8],
+pub(super) struct Unread<'a> {
+    pub file: File,
+    pub bytes: &'a [u8],
 }
 
 impl ByteStream for Unread<'_> {

@@ -2,12 +2,14 @@
 
 #[cfg(not(target_arch = "wasm32"))]
 pub mod disk;
+mod layers;
 mod memory;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use futures::future::LocalBoxFuture;
+pub(crate) use layers::{Metered, Prefetched};
 pub use memory::Memory;
 use serde::{Deserialize, Serialize};
 

@@ -99,12 +99,11 @@ impl Summing<'_> {
             return Ok(());
         }
         self.stream.fill(bytes).await?;
-        if self.segment.checksum != Checksum::None {
-            self.crc = checksum::extend(self.crc, bytes);
-        }
-        self.done += len;
-        if self.done == self.range.end {
-            self.reader.ledger.record(self.segment, self.range.clone(), self.crc);
+        if self.reader.sums && self.segment.checksum != Checksum::None {
+            (self.crc, self.done) = (checksum::extend(self.crc, bytes), self.done + len);
+            if self.done == self.range.end {
+                self.reader.ledger.record(self.segment, self.range.clone(), self.crc);
+            }
         }
         Ok(())
     }

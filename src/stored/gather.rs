@@ -1,6 +1,7 @@
 //! Reading scattered rows with few requests.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
@@ -8,6 +9,7 @@ use super::cursor::{dequantise, to_little_endian};
 use super::{Cells, Layout, Reader, Records, Segment};
 use crate::array::{Array, Keys};
 
+use crate::source::Prefetched;
 use crate::{Result, error};
 
 /// Reads kept in flight at once, to hide latency.
@@ -15,7 +17,29 @@ const OVERLAP: usize = 16;
 /// Merging stops at this many bytes, to bound memory.
 const LARGEST_READ: u64 = 2 << 20;
 
+/// The unwanted bytes that reading ahead may hold.
+const MOST_SPARE: u64 = 8 << 20;
+
 impl Reader {
+    /// This reader, with `segments` read into memory. A read that fails is left to fail again where it is wanted.
+    pub async fn holding<'a>(&self, segments: impl Iterator<Item = &'a Segment>) -> Self {
+        let located =
+            |segment: &'a Segment| Some((0, &segment.data.file, segment.locate(0..segment.len).ok()?));
+        let wanted: Vec<_> = segments.filter(|segment| segment.len > 0).filter_map(located).collect();
+        let gap = self.source.seek_cost().min(MOST_SPARE / wanted.len().max(1) as u64);
+        let read = async |Group { place, range, .. }: Group<&crate::source::File>| {
+            Some((place.clone(), range.start, self.source.read(place, range).await.ok()?))
+        };
+        let reads = stream::iter(merge(wanted, gap, LARGEST_READ)).map(read).buffered(OVERLAP);
+        let pieces = reads.filter_map(async |piece| piece).collect().await;
+        #[expect(
+            clippy::arc_with_non_send_sync,
+            reason = "only a source that threads share has to be `Send`"
+        )]
+        let source = Arc::new(Prefetched { source: self.source.clone(), pieces });
+        Self { source, ..self.clone() }
+    }
+
     /// Reads the given `rows` of `cells`, each `width` elements. One that cannot be read spares the others.
     pub async fn gather(&self, cells: &Cells, width: u64, rows: &[u64]) -> Vec<Result<Array>> {
         match &cells.layout {

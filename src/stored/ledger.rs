@@ -4,8 +4,9 @@
 //! happens to read a whole segment verifies it, and every later job sees the verdict.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -115,13 +116,13 @@ impl Ledger {
 
     /// Adds a piece. The pieces of one reading must come in order.
     pub fn add(&self, piece: Piece) {
-        if let Some(journal) = &self.journal {
+        let mut accounts = self.accounts.borrow_mut();
+        let account = accounts.entry(piece.place.clone()).or_default();
+        let is_known = piece.range == (0..piece.place.2) && account.whole.as_ref() == Some(&piece.crc);
+        if let Some(journal) = self.journal.as_ref().filter(|_| !is_known) {
             journal.borrow_mut().push(piece.clone());
         }
-        let Piece { place, range, crc } = piece;
-        let len = place.2;
-        let mut accounts = self.accounts.borrow_mut();
-        let account = accounts.entry(place).or_default();
+        let Piece { place: (.., len), range, crc } = piece;
         let crc = match (crc, account.prefixes.get(&range.start)) {
             (crc, _) if range.start == 0 => crc,
             (Ok(crc), Some(before)) => Ok(checksum::combine(*before, crc, range.end - range.start)),
@@ -129,7 +130,7 @@ impl Ledger {
         };
         match crc {
             Ok(crc) if range.end < len => _ = account.prefixes.insert(range.end, crc),
-            whole => *account = Account { prefixes: HashMap::new(), whole: Some(whole) },
+            whole => *account = Account { prefixes: HashMap::default(), whole: Some(whole) },
         }
     }
 

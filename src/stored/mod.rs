@@ -14,6 +14,7 @@ mod tiles;
 pub mod whole;
 
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use cursor::Cursor;
@@ -33,13 +34,20 @@ pub struct Reader {
     /// Where the bytes come from.
     pub source: Arc<dyn Source>,
     /// What is known of the checksums so far.
-    pub ledger: std::rc::Rc<Ledger>,
+    pub ledger: Rc<Ledger>,
+    /// Whether what it streams adds to that.
+    pub(crate) sums: bool,
 }
 
 impl Reader {
     /// A reader that has verified nothing yet.
     pub fn new(source: Arc<dyn Source>) -> Self {
-        Self { source, ledger: Default::default() }
+        Self::with_ledger(source, Rc::default())
+    }
+
+    /// A reader that shares `ledger` with others.
+    pub fn with_ledger(source: Arc<dyn Source>, ledger: Rc<Ledger>) -> Self {
+        Self { source, ledger, sums: true }
     }
 }
 

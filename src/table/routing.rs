@@ -101,6 +101,22 @@ impl Rule {
         }
     }
 
+    /// Whether [it should hold](Self::fits) all of the ids.
+    pub fn all_fit(self, codes: &[i64], number: usize, partition: &Partition) -> bool {
+        match (self, &partition.buckets) {
+            // The usual rule, in a form that is vectorised.
+            (Self::Ranges { modulus, .. }, Some(own))
+                if modulus.is_power_of_two() && own.end.max(modulus) <= 1 << 31 =>
+            {
+                let (start, len) = (own.start as u32, (own.end - own.start) as u32);
+                codes.iter().fold(true, |all, code| {
+                    all & ((*code as u32 & (modulus - 1) as u32).wrapping_sub(start) < len)
+                })
+            }
+            _ => codes.iter().all(|code| self.fits(*code, number, partition)),
+        }
+    }
+
     /// The part to which DeepRec's usual partitioner gives `bucket`.
     #[inline]
     pub fn usual_part(modulus: u64, parts: u64, bucket: u64) -> u64 {

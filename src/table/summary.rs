@@ -153,6 +153,11 @@ impl SegmentSummary {
 }
 
 impl Table {
+    /// The ranges of buckets that two partitions own.
+    pub fn overlaps(&self) -> Vec<Stretch> {
+        coverage(&self.partitions, None).1
+    }
+
     /// Describes the table, with what `ledger` knows of its segments.
     pub fn summary(&self, ledger: &Ledger) -> Summary {
         let (unowned, overlaps) = coverage(&self.partitions, self.routing.modulus());

@@ -141,9 +141,13 @@ fn families_partitions_and_memory_do_not_change_the_answer() {
         assert_eq!(diff("400"), diff("1"), "{family}");
         assert_eq!(std::fs::read_dir(spill.path()).unwrap().count(), 0);
     }
-    // One partition in a megabyte has to spill.
-    let whole = path(&dir, "lookup-table");
-    let ran = run(&["diff", &whole, &old, "emb", "--memory", "1", "--temp-dir", &path(&dir, "nowhere")]);
+    // One larger partition in a megabyte has to spill.
+    let shape = "--rows 150000 --dim 8 --partitions 1 --family lookup-table";
+    let (old, new) = (synth(&dir, "long", shape), synth(&dir, "later", &format!("{shape} --churn")));
+    let spilled = json(&["diff", &old, &new, "emb", "--memory", "1", "--temp-dir", &path(&spill, "")]);
+    assert_eq!(counts(&spilled["tables"][0]), [3000, 1500, 15000, 133500]);
+    assert_eq!(std::fs::read_dir(spill.path()).unwrap().count(), 0);
+    let ran = run(&["diff", &old, &new, "emb", "--memory", "1", "--temp-dir", &path(&dir, "nowhere")]);
     assert!(ran.status == 2 && ran.stderr.contains("Choose another --temp-dir"), "{}", ran.stderr);
 }
 

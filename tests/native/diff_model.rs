@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use ckptscope::Result;
@@ -13,7 +14,7 @@ use ckptscope::discover::Folder;
 use ckptscope::job::batch::Batch;
 use ckptscope::job::diff::{self, List, Options, Scratch, Tolerance};
 use ckptscope::job::export::{Export, Format, Part, Request, Sink};
-use ckptscope::job::{Context, Selection, prepare};
+use ckptscope::job::{Context, Progress, Selection, prepare};
 use ckptscope::source::disk::Disk;
 use ckptscope::source::{File, Memory};
 use ckptscope::table::{Column, Markers, Partition, Role, Routing, Rule, Run, Store, Table};
@@ -37,6 +38,8 @@ struct Model {
     /// The slot, which has ids of its own: its value, and the ids that it lacks.
     slot: BTreeMap<i64, Option<usize>>,
     slot_reversed: bool,
+    /// The width of a further column of zeros.
+    padding: usize,
 }
 
 fn model() -> impl Strategy<Value = Model> {
@@ -50,7 +53,7 @@ fn model() -> impl Strategy<Value = Model> {
             if !delta.is_empty() {
                 rows.iter_mut().chain(&mut delta).for_each(|row| row.2 = 0);
             }
-            Model { rows, delta, parts, routed, slot, slot_reversed }
+            Model { rows, delta, parts, routed, slot, slot_reversed, padding: 0 }
         },
     )
 }
@@ -60,6 +63,15 @@ fn id(number: i64, strings: bool) -> Id {
 }
 
 impl Model {
+    /// With wide rows and no copies of ids, which are joined in slices.
+    fn widened(mut self) -> Self {
+        for rows in [&mut self.rows, &mut self.delta] {
+            let mut seen = BTreeSet::new();
+            rows.retain(|row| seen.insert(row.0));
+        }
+        Self { padding: 200, ..self }
+    }
+
     fn run(&self, part: u64, layer: usize, strings: bool) -> Vec<(i64, [f32; 2])> {
         let rule = Rule::Dealt { modulus: 1000, parts: self.parts };
         let rows = [&self.rows, &self.delta][layer]
@@ -114,7 +126,8 @@ impl Model {
                     }
                     row.iter().for_each(|value| values.push(&value.to_le_bytes()));
                 }
-                for (name, array) in [("keys", keys), ("values", values)] {
+                let zeros = Array::from_bytes(DType::UInt8, vec![0; keys.len() * self.padding]);
+                for (name, array) in [("keys", keys), ("values", values), ("zeros", zeros)] {
                     let name = format!("{store}/{part}/{layer}/{name}");
                     writer
                         .add(&Placement::whole(&name, array.dtype, &[array.len() as u64], 0), [array])
@@ -130,12 +143,16 @@ impl Model {
                 .await
                 .unwrap();
         let store = |store: usize, column| {
+            let padding = Column::new("zeros", Role::Slot, DType::UInt8, &[self.padding as u64]);
+            let columns: Vec<_> =
+                [column].into_iter().chain((store == 1 && self.padding > 0).then_some(padding)).collect();
             let run = |(part, layer): (usize, i8)| {
                 let cells = |name| bundle.tensor(&format!("{store}/{part}/{layer}/{name}")).unwrap().cells();
-                Run { layer, ..Run::new(part, cells("keys"), vec![Some(cells("values"))]) }
+                let own = ["values", "zeros"].into_iter().take(columns.len()).map(|name| Some(cells(name)));
+                Run { layer, ..Run::new(part, cells("keys"), own.collect()) }
             };
             Store::new(
-                vec![column],
+                columns.clone(),
                 (0..self.parts as usize).flat_map(|part| [(part, 0), (part, 1)]).map(run).collect(),
                 Markers::None,
             )
@@ -155,6 +172,10 @@ impl Model {
 struct Spill<'a>(&'a std::path::Path, &'a Cell<u32>);
 
 impl Scratch for Spill<'_> {
+    fn passes(&self) -> u64 {
+        6
+    }
+
     fn reserve(&self, _: u64) -> Result<()> {
         self.1.set(self.1.get() + 1);
         Ok(())
@@ -183,7 +204,8 @@ fn config() -> ProptestConfig {
 fn diff_agrees_with_a_naive_map() {
     let spills = Cell::new(0);
     let memory = prop::sample::select(vec![diff::MEMORY, 6000, 2000, 400]);
-    proptest!(config(), |(old in model(), new in model(), strings: bool, memory in memory, spill: bool, tolerant: bool)| block_on(async {
+    proptest!(config(), |(old in model(), new in model(), strings: bool, memory in memory, spill: bool, tolerant: bool, wide: bool)| block_on(async {
+        let [old, new] = [old, new].map(|model| if wide { model.widened() } else { model });
         let (dir, context) = (tempfile::tempdir().unwrap(), Context::inline(Arc::new(Disk::default())));
         let prefix = |name| crate::common::path(&dir, name);
         let tables = [old.store(&context, &prefix("old"), strings).await, new.store(&context, &prefix("new"), strings).await];
@@ -217,6 +239,29 @@ fn diff_agrees_with_a_naive_map() {
         assert_eq!(diff.movement.labelled(5).iter().map(|(_, rows)| rows).sum::<u64>(), diff.changed.len());
     }));
     assert!(spills.get() > 10, "only {} cases spilled", spills.get());
+}
+
+#[test]
+fn wide_rows_that_keep_their_order_are_read_about_once_in_any_memory() {
+    let model = |ids: std::ops::Range<i64>| {
+        let rows = ids.map(|id| (id, [2, 2], 0)).collect();
+        let (delta, slot) = Default::default();
+        Model { rows, delta, parts: 1, routed: false, slot, slot_reversed: false, padding: 4000 }
+    };
+    let bytes_read = async |memory| {
+        let (dir, mut context) = (tempfile::tempdir().unwrap(), Context::inline(Arc::new(Disk::default())));
+        let old = model(0..120).store(&context, &crate::common::path(&dir, "old"), false).await;
+        let new = model(3..125).store(&context, &crate::common::path(&dir, "new"), false).await;
+        let read = Rc::new(Cell::new(0));
+        let meter = read.clone();
+        context.progress = Progress::observed(move |done, _| meter.set(done));
+        let diff =
+            diff::tables(&context, old, new, &Options { memory, ..Options::default() }, None).await.unwrap();
+        assert_eq!((diff.added.len(), diff.removed.len(), diff.unchanged), (5, 3, 117));
+        read.get()
+    };
+    // A task has room for a twelfth of the old rows.
+    assert!(block_on(bytes_read(100_000)) < 2 * block_on(bytes_read(diff::MEMORY)));
 }
 
 struct Bytes(Vec<u8>);

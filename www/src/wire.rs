@@ -29,10 +29,10 @@ pub enum Order {
     Proceed { id: u32 },
     /// Answer the query of this name.
     Ask { id: u32, name: String, query: ByteBuf },
-    /// Stop answering.
+    /// Stop a query or a task.
     Cancel { id: u32 },
     /// Run a task of the given round, or else of the last one given.
-    Run { round: Option<ByteBuf>, task: usize },
+    Run { id: u32, round: Option<ByteBuf>, task: usize },
 }
 
 /// From a worker.

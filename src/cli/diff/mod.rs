@@ -4,7 +4,6 @@ mod ids;
 mod print;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use super::destination::Destination;
 use super::export::{self, FileArgs};
@@ -18,7 +17,7 @@ use crate::job::export::Request;
 use crate::job::heatmap::{self, Heatmap};
 use crate::job::history;
 use crate::model::picks::{Pick, Picks};
-use crate::table::Table;
+use crate::remote::is_url;
 use crate::{Result, bail, text};
 
 /// Compare two checkpoints: tables by id, tensors element by element
@@ -144,26 +143,26 @@ pub(super) async fn run(mut args: Args, session: &Session, out: &mut Output) -> 
         print::structure(&structure, args.structure, out);
     }
 
-    let (context, spill) =
-        (&session.context, Spill::within(args.temp_dir.clone().unwrap_or_else(std::env::temp_dir)));
+    let (context, remote) = (&session.context, is_url(&args.old) || is_url(&args.new));
+    let spill = Spill::within(args.temp_dir.clone().unwrap_or_else(std::env::temp_dir), remote);
     let mut report = Report {
         labels: found.each_ref().map(|(_, candidate)| candidate.label.clone()),
-        tables: Vec::new(),
+        tables: structure.tables.into_iter().map(|entry| (entry, Ok(None))).collect(),
         tensors: Vec::new(),
         heatmap: None,
         doubts: structure.doubts,
         differs: false,
     };
-    for entry in structure.tables {
-        let wanted = entry.is_common() && !args.structure;
-        let tables: Option<[Arc<Table>; 2]> = wanted.then(|| pair(&entry.name)).transpose()?;
-        let diff = match tables {
-            Some([old, new]) => diff::tables(context, old, new, &options, Some(&spill)).await.map(Some),
-            None => Ok(None),
-        };
-        report.differs |= entry.differs(&args.columns) || matches!(&diff, Ok(Some(diff)) if diff.differs());
-        report.tables.push((entry, diff));
-    }
+    let mut common: Vec<_> =
+        report.tables.iter_mut().filter(|(entry, _)| entry.is_common() && !args.structure).collect();
+    let pairs: Vec<_> = common.iter().map(|(entry, _)| pair(&entry.name)).collect::<Result<_>>()?;
+    diff::all_tables(context, pairs, &options, Some(&spill), |number, diff| {
+        common[number].1 = diff.map(Some)
+    })
+    .await;
+    report.differs = report.tables.iter().any(|(entry, diff)| {
+        entry.differs(&args.columns) || matches!(diff, Ok(Some(diff)) if diff.differs())
+    });
     let tensors = |entry: &Entry| {
         let wanted = entry.is_common() && !args.structure;
         Some([

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{unreadable, with_rows};
-use crate::array::{KeySet, Keys};
-use crate::job::census::{self, Share};
+use super::{slots, unreadable, with_rows};
+use crate::job::census;
 use crate::job::stats::Examples;
 use crate::job::{Context, Round, fetch, plan, prepare, verify};
 use crate::problem::Problem;
-use crate::table::{Basis, Rule, Search, Span, Store, Table};
+use crate::table::{Basis, Rule, Search, Span, Table};
 use crate::{Result, text};
 
 /// An inferred rule that more than one id in this many breaks is not the table's rule.
@@ -64,10 +63,9 @@ async fn find(context: &Context, table: &Arc<Table>, problems: &mut Vec<Problem>
         );
     }
     // Where every id is at home, equal ids are in one partition.
-    let homely =
-        rule.is_some() && misplaced.count == 0 && table.summary(&context.reader.ledger).overlaps.is_empty();
+    let homely = rule.is_some() && misplaced.count == 0 && table.overlaps().is_empty();
     for (number, store) in table.stores.iter().enumerate() {
-        if number > 0 && store.has_checksums_of(table.primary()) {
+        if number > 0 && slots::is_in_step(context, table, number).await {
             continue;
         }
         let by_partition =
@@ -100,7 +98,7 @@ async fn find(context: &Context, table: &Arc<Table>, problems: &mut Vec<Problem>
         {
             continue;
         }
-        let (lacking, extra) = compare(context, table, number, by_partition).await?;
+        let (lacking, extra) = slots::compare(context, table, number, by_partition).await?;
         let advice = "A save during training can do this. After a restore, an id without its slot starts that optimizer state afresh.";
         let sides = [
             (lacking, table.primary(), "slot-lacks-ids", "lacks", "the table has"),
@@ -201,6 +199,9 @@ impl Round for FindMisplaced {
         let (number, first) = (store.runs[span.run].partition, store.runs[span.run].first);
         let (rule, partition) = (self.rule, &self.table.partitions[number]);
         plan::scan_keys(&context.reader, store, span, |step, keys| {
+            if rule.all_fit(&keys.codes, number, partition) {
+                return;
+            }
             let strays = (first + step.rows.start..)
                 .zip(&keys.codes)
                 .filter(|(_, code)| !rule.fits(**code, number, partition));
@@ -209,84 +210,6 @@ impl Round for FindMisplaced {
                 .for_each(|(position, _)| found.push(position));
         })
         .await?;
-        Ok(found)
-    }
-}
-
-/// The table's rows whose ids store `number` lacks, and that store's rows whose ids the table lacks.
-async fn compare(
-    context: &Context,
-    table: &Arc<Table>,
-    number: usize,
-    by_partition: bool,
-) -> Result<(Examples, Examples)> {
-    let mut sides = Vec::new();
-    for (held, probed) in [(number, 0), (0, number)] {
-        let store = &table.stores[held];
-        // A partition that is empty on the held side has no share, and would go unseen.
-        let filled =
-            |store: &Store, partition| store.runs[store.runs_of(partition)].iter().any(|run| run.rows() > 0);
-        let by_partition = by_partition
-            && (0..table.partitions.len())
-                .all(|own| filled(store, own) || !filled(&table.stores[probed], own));
-        let mut shares = census::shares(table, store, by_partition, |_| true);
-        shares.extend(shares.is_empty().then_some(Share { runs: 0..0, number: 0, of: 1, ids: 0 }));
-        let (mut results, mut all) = (
-            context.run(CompareIds { table: table.clone(), held, probed, by_partition, shares }),
-            Examples::default(),
-        );
-        while let Some(found) = results.next().await.transpose()? {
-            all.merge(&found);
-        }
-        sides.push(all);
-    }
-    Ok((sides.remove(0), sides.remove(0)))
-}
-
-/// Holds a share of one store's ids, and finds the rows of another whose ids are not among them.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct CompareIds {
-    table: Arc<Table>,
-    held: usize,
-    probed: usize,
-    by_partition: bool,
-    shares: Vec<Share>,
-}
-
-impl Round for CompareIds {
-    type Output = Examples;
-
-    fn costs(&self) -> Vec<u64> {
-        self.shares.iter().map(|share| 2 * share.cost(&self.table.stores[self.held])).collect()
-    }
-
-    fn most_at_once(&self) -> usize {
-        Context::fitting(census::SHARE_BYTES)
-    }
-
-    async fn run(&self, task: usize, context: &Context) -> Result<Examples> {
-        let (held, probed, share) =
-            (&self.table.stores[self.held], &self.table.stores[self.probed], &self.shares[task]);
-        let (mut ids, mut found) = (KeySet::with_capacity(share.ids as usize), Examples::default());
-        for run in share.runs.clone() {
-            let hold = |_, keys: &Keys| {
-                (0..keys.len())
-                    .filter(|index| share.has(keys.codes[*index]))
-                    .for_each(|index| _ = ids.insert(keys, index))
-            };
-            plan::scan_keys(&context.reader, held, &held.span(run), hold).await?;
-        }
-        let partition =
-            held.runs[share.runs.clone()].first().filter(|_| self.by_partition).map(|run| run.partition);
-        for run in partition.map_or(0..probed.runs.len(), |partition| probed.runs_of(partition)) {
-            let probe = |step: Span, keys: &Keys| {
-                let live = probed.live_stretches(&step).into_iter().flatten();
-                let unheld =
-                    live.filter(|index| share.has(keys.codes[*index]) && ids.find(keys, *index).is_none());
-                unheld.for_each(|index| found.push(probed.runs[run].first + step.rows.start + index as u64));
-            };
-            plan::scan_keys(&context.reader, probed, &probed.span(run), probe).await?;
-        }
         Ok(found)
     }
 }

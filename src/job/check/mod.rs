@@ -2,20 +2,24 @@
 
 mod checksums;
 mod ids;
+mod slots;
 mod values;
 
 use std::sync::Arc;
 
-pub(crate) use ids::{CompareIds, FindMisplaced};
+pub(crate) use ids::FindMisplaced;
 use serde::{Deserialize, Serialize};
+pub(crate) use slots::{CompareIds, MatchIds};
 
+use super::errands::{self, Errand};
 use super::stats::Examples;
 use super::{Context, fetch, prepare};
 use crate::checkpoint::{Checkpoint, Item};
 use crate::problem::{Problem, Severity};
+use crate::stored::Cells;
 use crate::table::family::dense;
-use crate::table::{Store, Table};
-use crate::text;
+use crate::table::{Run, Store, Table};
+use crate::{Error, Result, text};
 
 /// A table is called skewed when its largest partition has this many times the mean, and this many rows.
 const SKEW: (u64, u64) = (2, 1000);
@@ -64,49 +68,78 @@ pub async fn run(
 ) -> Report {
     context.progress.expect(checkpoint.stored_bytes());
     let mut problems = checkpoint.problems.clone();
-    for item in checkpoint.items().filter(|_| !checksums_only) {
-        match item {
-            Item::Table(table) => examine(context, table, &mut problems).await,
-            Item::Tensor(tensor, _) if tensor.dtype.is_float() || tensor.dtype.is_complex() => {
-                // A flaw in the slices is reported already, and would only fail the read again.
-                if tensor.elements() > 0 && tensor.flaw().is_none() {
-                    problems.extend(values::examine(context, &Arc::new(dense::table(tensor)), false).await);
-                }
-            }
-            Item::Tensor(..) => {}
+    let examination = |item| match item {
+        Item::Table(table) => Some(Examination { table: table.clone(), is_table: true }),
+        // A flaw in the slices is reported already, and would only fail the read again.
+        Item::Tensor(tensor, _) => {
+            let floats = tensor.dtype.is_float() || tensor.dtype.is_complex();
+            (floats && tensor.elements() > 0 && tensor.flaw().is_none())
+                .then(|| Examination { table: Arc::new(dense::table(tensor)), is_table: false })
         }
+    };
+    let examinations: Vec<_> =
+        checkpoint.items().filter(|_| !checksums_only).filter_map(examination).collect();
+    let names: Vec<String> = examinations.iter().map(|own| own.table.name.clone()).collect();
+    // The number of the examination that each problem comes from, to put them in order.
+    let mut sources = vec![None; problems.len()];
+    let note = |number: usize, found: Result<Vec<Problem>>| {
+        problems.extend(found.unwrap_or_else(|reason| vec![not_examined(&names[number], &reason)]));
+        sources.resize(problems.len(), Some(number));
         partial(&problems);
-    }
+    };
+    errands::run(context, examinations, async |own| own.run(context).await, note).await;
+    let mut problems: Vec<_> = sources.into_iter().zip(problems).collect();
+    problems.sort_by_key(|(source, _)| *source);
     let mut report = checksums::examine(context, checkpoint).await;
-    report.problems.splice(0..0, problems);
+    report.problems.splice(0..0, problems.into_iter().map(|(_, problem)| problem));
     report.problems.sort_by_key(|problem| problem.severity);
     report
 }
 
-async fn examine(context: &Context, table: &Arc<Table>, problems: &mut Vec<Problem>) {
-    let table = match prepare::for_scan(context, table.clone()).await {
-        Ok(table) => table,
-        Err(reason) => {
-            let message = format!("the ids and values of {} could not be examined: {reason}", table.name);
-            return problems.push(
-                Problem::error("not-examined", message, "Mend that, and check again.").about(&table.name),
-            );
-        }
-    };
-    problems.extend(ids::examine(context, &table).await);
-    problems.extend(values::examine(context, &table, true).await);
-    let summary = table.summary(&context.reader.ledger);
-    let largest = summary.partitions.iter().filter_map(|partition| partition.rows).max().unwrap_or(0);
-    if largest >= SKEW.1
-        && largest.saturating_mul(summary.partitions.len() as u64) / SKEW.0 >= summary.rows.unwrap_or(0)
-    {
-        let advice = "Not a fault, but that server needs more memory than the others.";
-        problems.extend(
-            summary.skew().map(|skew| {
-                Problem::info("skew", format!("{}: {skew}", table.name), advice).about(&table.name)
-            }),
-        );
+/// The look at the ids and values of one table, or at the values of one tensor.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Examination {
+    table: Arc<Table>,
+    is_table: bool,
+}
+
+impl Errand for Examination {
+    type Output = Vec<Problem>;
+
+    fn cells(&self) -> Vec<&Cells> {
+        self.table.stores.iter().flat_map(|store| &store.runs).flat_map(Run::all_cells).collect()
     }
+
+    async fn run(&self, context: &Context) -> Vec<Problem> {
+        if !self.is_table {
+            return values::examine(context, &self.table, false).await;
+        }
+        let table = match prepare::for_scan(context, self.table.clone()).await {
+            Ok(table) => table,
+            Err(reason) => return vec![not_examined(&self.table.name, &reason)],
+        };
+        let mut problems = ids::examine(context, &table).await;
+        problems.extend(values::examine(context, &table, true).await);
+        problems.extend(skew(context, &table));
+        problems
+    }
+}
+
+fn not_examined(name: &str, reason: &Error) -> Problem {
+    let message = format!("the ids and values of {name} could not be examined: {reason}");
+    Problem::error("not-examined", message, "Mend that, and check again.").about(name)
+}
+
+fn skew(context: &Context, table: &Table) -> Option<Problem> {
+    let summary = (table.primary().stored_rows() >= SKEW.1).then(|| table.summary(&context.reader.ledger))?;
+    let largest = summary.partitions.iter().filter_map(|partition| partition.rows).max()?;
+    let skewed = largest >= SKEW.1
+        && largest.saturating_mul(summary.partitions.len() as u64) / SKEW.0 >= summary.rows?;
+    let advice = "Not a fault, but that server needs more memory than the others.";
+    Some(
+        Problem::info("skew", format!("{}: {}", table.name, summary.skew().filter(|_| skewed)?), advice)
+            .about(&table.name),
+    )
 }
 
 /// `problem`, tied to some rows of `store`.
@@ -122,7 +155,7 @@ async fn with_rows(
 }
 
 /// A read that failed for a reason that no other finding gives.
-fn unreadable(reason: &crate::Error) -> Problem {
+fn unreadable(reason: &Error) -> Problem {
     Problem::error(
         "unreadable",
         reason,

@@ -1,25 +1,35 @@
 //! The hash join: a task holds its share of the old rows, and streams the new ones past them.
 
 use std::collections::HashMap;
-use std::hint::black_box;
 use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
 use super::distance::{self, Spread, Tolerance};
 use super::feed::{self, Block, Picked, Side};
+use super::held::{Alike, Held, OVERLAP};
 use super::plan::{self, Input, Task};
+use super::slices::{Grid, Meetings};
 use super::{Options, TableDiff};
 use crate::Result;
-use crate::array::KeySet;
+use crate::array::{KeySet, Sieve};
 use crate::job::batch::BatchColumn;
+use crate::job::census::retain;
 use crate::job::{Context, Round};
 
-/// Rows whose waits for memory are overlapped.
-const OVERLAP: usize = 256;
+/// What a join is to find out.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) enum Purpose {
+    Everything,
+    /// Which ids are added and removed, and where the others meet.
+    Ids(Grid),
+    /// How the rows of those others differ.
+    Rows,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct JoinRows {
+    purpose: Purpose,
     sides: [Side; 2],
     tasks: Vec<Task>,
     tolerance: Option<Tolerance>,
@@ -29,18 +39,16 @@ pub(crate) struct JoinRows {
     spare: Mutex<Vec<Held>>,
 }
 
-/// A task's old rows, numbered as their ids are.
-struct Held {
-    ids: KeySet,
-    rows: Block,
-    /// For each id that is stored again, the number in `copies` of the row that counts, unless that is its first.
-    replaced: HashMap<usize, usize>,
-    copies: Block,
-}
-
 impl JoinRows {
-    pub(super) fn new(sides: [Side; 2], tasks: Vec<Task>, options: &Options) -> Self {
-        Self { sides, tasks, tolerance: options.tolerance, memory: options.memory, spare: Mutex::default() }
+    pub(super) fn new(sides: [Side; 2], tasks: Vec<Task>, purpose: Purpose, options: &Options) -> Self {
+        Self {
+            purpose,
+            sides,
+            tasks,
+            tolerance: options.tolerance,
+            memory: options.memory,
+            spare: Mutex::default(),
+        }
     }
 
     /// Calls `visit` with the rows of one side that `task` owns, in stored order.
@@ -49,28 +57,25 @@ impl JoinRows {
         context: &Context,
         task: &Task,
         side: usize,
-        visit: &mut dyn FnMut(&Block, &[usize]),
+        visit: &mut dyn FnMut(&Block, &mut Picked),
     ) -> Result<()> {
+        let context = &if task.verifies[side] { context.clone() } else { context.trusting() };
         let (old, own) = (&self.sides[0].table, &self.sides[side]);
         match &task.inputs[side] {
             Input::Spilled(None) => {}
-            Input::Spilled(Some(file)) => {
-                feed::unspill(context, file, &mut |block, picked| visit(block, picked)).await?
-            }
-            Input::Runs(runs) => {
-                for (run, mixed) in runs {
+            Input::Spilled(Some(file)) => feed::unspill(context, file, visit).await?,
+            Input::Stored(spans) => {
+                for (span, mixed) in spans {
                     let router = old.router().filter(|_| *mixed);
                     let mut narrow = |block: &Block, picked: &mut Picked| {
                         let codes = &block.rows.keys.codes;
-                        if task.share.of > 1 {
-                            retain(picked, |row| task.share.has(codes[row]));
-                        }
+                        task.share.narrow(picked, &block.rows.keys);
                         if let Some(router) = &router {
                             retain(picked, |row| plan::group_of(router, old, codes[row]) == task.group);
                         }
                         visit(block, picked);
                     };
-                    own.stream(context, &own.table.primary().span(*run), &mut narrow).await?;
+                    own.stream(context, span, &mut narrow).await?;
                 }
             }
         }
@@ -78,18 +83,8 @@ impl JoinRows {
     }
 }
 
-/// `Vec::retain` without a branch, which a hash would make unpredictable.
-fn retain(picked: &mut Picked, keep: impl Fn(usize) -> bool) {
-    let mut kept = 0;
-    for at in 0..picked.len() {
-        picked[kept] = picked[at];
-        kept += usize::from(keep(picked[at]));
-    }
-    picked.truncate(kept);
-}
-
 impl Round for JoinRows {
-    type Output = TableDiff;
+    type Output = (TableDiff, Meetings);
 
     fn costs(&self) -> Vec<u64> {
         self.tasks.iter().map(|task| task.cost).collect()
@@ -100,15 +95,9 @@ impl Round for JoinRows {
         (self.memory / (largest + largest / 16 + (4 << 20))).clamp(1, 1 << 10) as usize
     }
 
-    async fn run(&self, task: usize, context: &Context) -> Result<TableDiff> {
+    async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {
         let (task, spare) = (&self.tasks[task], || self.spare.lock().unwrap_or_else(PoisonError::into_inner));
-        let fresh = || Held {
-            ids: KeySet::with_capacity(0),
-            rows: self.sides[0].block(),
-            replaced: HashMap::new(),
-            copies: self.sides[0].block(),
-        };
-        let mut held = spare().pop().unwrap_or_else(fresh);
+        let mut held = spare().pop().unwrap_or_else(|| Held::new(&self.sides[0]));
         // Shares by hash come out a little uneven.
         held.reset((task.share.ids + task.share.ids / 32) as usize + 16);
         let mut duplicates = 0;
@@ -116,11 +105,20 @@ impl Round for JoinRows {
             duplicates += held.add(&self.sides[0], block, picked)
         })
         .await?;
+        // A slice meets mostly ids of other slices.
+        let sieve = matches!(self.purpose, Purpose::Rows).then(|| {
+            let mut sieve = Sieve::with_capacity(held.ids.keys().len());
+            held.ids.keys().codes.iter().for_each(|code| _ = sieve.insert(*code));
+            sieve
+        });
         // A later copy of a new id may be the one that counts, so if there is any, the new side is streamed again.
         let mut best_copies = HashMap::new();
         let mut diff = loop {
             let (known, mut probe) = (best_copies.len(), Probe::new(self, &held, &mut best_copies));
             self.feed(context, task, 1, &mut |block, picked| {
+                if let Some(sieve) = &sieve {
+                    retain(picked, |row| sieve.may_have(block.rows.keys.codes[row]));
+                }
                 picked.chunks(OVERLAP).for_each(|rows| probe.compare(block, rows))
             })
             .await?;
@@ -129,77 +127,17 @@ impl Round for JoinRows {
                 break diff;
             }
         };
-        diff.duplicates[0] = duplicates;
+        diff.0.duplicates[0] = duplicates;
         spare().push(held);
         Ok(diff)
     }
 }
-
-/// The old and the new bytes of a column that is laid out alike on both sides, and the size of a row.
-type Alike<'a> = (&'a [u8], &'a [u8], usize);
 
 /// For rows this short, a call to `memcmp` costs more than the comparison.
 #[inline]
 fn equal(a: &[u8], b: &[u8]) -> bool {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
     a.iter().zip(b).all(|(a, b)| a == b) && a_rest.iter().eq(b_rest)
-}
-
-impl Held {
-    fn reset(&mut self, rows: usize) {
-        self.ids.reset(rows);
-        self.rows.reset(rows);
-        self.replaced.clear();
-        self.copies.reset(0);
-    }
-
-    /// Adds the `picked` rows, and gives how many of their ids were there already.
-    fn add(&mut self, side: &Side, block: &Block, picked: &[usize]) -> u64 {
-        let (keys, mut new, mut again) = (&block.rows.keys, Vec::with_capacity(picked.len()), Vec::new());
-        for rows in picked.chunks(OVERLAP) {
-            self.ids.warm(rows.iter().map(|row| keys.codes[*row]));
-            for row in rows {
-                match self.ids.insert(keys, *row) {
-                    (_, true) => new.push(*row),
-                    (number, false) => again.push((number, *row)),
-                }
-            }
-        }
-        self.rows.extend_without_ids(block, &new);
-        for (number, row) in again {
-            let (held, at) = self.row(number);
-            if side.rank(keys.codes[row], block.positions[row])
-                > side.rank(keys.codes[row], held.positions[at])
-            {
-                self.replaced.insert(number, self.copies.positions.len());
-                self.copies.extend_without_ids(block, &[row]);
-            }
-        }
-        (picked.len() - new.len()) as u64
-    }
-
-    /// Every column, if equal bytes are enough to show that a row of `block` is unchanged.
-    fn alike_columns<'a>(&'a self, block: &'a Block) -> Option<Vec<Alike<'a>>> {
-        let alike = |(old, new): (&'a BatchColumn, &'a BatchColumn)| {
-            let whole = self.replaced.is_empty() && old.present.is_none() && new.present.is_none();
-            let size = old
-                .values
-                .dtype
-                .size()
-                .filter(|_| whole && (old.values.dtype, old.width) == (new.values.dtype, new.width))?;
-            Some((&old.values.bytes[..], &new.values.bytes[..], size * old.width))
-        };
-        self.rows.rows.columns.iter().zip(&block.rows.columns).map(alike).collect()
-    }
-
-    /// The row of the id with this number.
-    #[inline]
-    fn row(&self, number: usize) -> (&Block, usize) {
-        match if self.replaced.is_empty() { None } else { self.replaced.get(&number) } {
-            Some(copy) => (&self.copies, *copy),
-            None => (&self.rows, number),
-        }
-    }
 }
 
 /// One pass over a task's new rows.
@@ -214,7 +152,7 @@ struct Probe<'a> {
     best_copies: &'a mut HashMap<usize, u64>,
     /// Whether `best_copies` has met every copy but the first of each id.
     second: bool,
-    found: Vec<Option<usize>>,
+    meetings: Meetings,
     floor: f64,
     diff: TableDiff,
 }
@@ -228,7 +166,7 @@ impl<'a> Probe<'a> {
             added: KeySet::with_capacity(0),
             second: !best_copies.is_empty(),
             best_copies,
-            found: Vec::with_capacity(OVERLAP),
+            meetings: Meetings::default(),
             floor: 0.0,
             diff: TableDiff::empty(&round.sides),
         }
@@ -236,55 +174,57 @@ impl<'a> Probe<'a> {
 
     fn compare(&mut self, block: &Block, rows: &[usize]) {
         let (keys, held) = (&block.rows.keys, self.held);
+        let (mut likely, mut numbers, mut count) = ([0; OVERLAP], [0; OVERLAP], 0);
         held.ids.warm(rows.iter().map(|row| keys.codes[*row]));
-        self.found.clear();
-        self.found.extend(rows.iter().map(|row| held.ids.guess(keys.codes[*row])));
-        black_box(self.found.iter().flatten().fold(0, |all, number| all ^ held.ids.keys().codes[*number]));
-        for column in &held.rows.rows.columns {
-            // A row's first and last bytes: it may lie across two cache lines.
-            let (bytes, size) =
-                (&column.values.bytes, column.width * column.values.dtype.size().unwrap_or(0));
-            let ends = self
-                .found
-                .iter()
-                .flatten()
-                .filter(|_| size > 0)
-                .map(|number| bytes[number * size] ^ bytes[number * size + size - 1]);
-            black_box(ends.fold(0, |all, byte| all ^ byte));
+        for row in rows {
+            match held.ids.guess(keys.codes[*row]) {
+                Some(number) => (likely[count], numbers[count], count) = (*row, number, count + 1),
+                None => self.note_added(block, *row),
+            }
         }
+        held.warm(&numbers[..count]);
         let alike = held.alike_columns(block);
-        for (index, row) in rows.iter().copied().enumerate() {
-            let confirm = |number| {
-                if held.ids.keys().same(number, keys, row) { Some(number) } else { held.ids.find(keys, row) }
+        for (row, guess) in likely.into_iter().zip(numbers).take(count) {
+            let found =
+                if held.ids.keys().same(guess, keys, row) { Some(guess) } else { held.ids.find(keys, row) };
+            let Some(number) = found else {
+                self.note_added(block, row);
+                continue;
             };
-            let (found, position) = (self.found[index].and_then(confirm), block.positions[row]);
-            let same_bytes = |(old, new, size): &Alike<'_>, number: usize| {
+            let (word, bit) = (&mut self.met[number / 64], 1 << (number % 64));
+            let first = std::mem::replace(word, *word | bit) & bit == 0;
+            let same_bytes = |(old, new, size): &Alike<'_>| {
                 equal(&old[number * size..][..*size], &new[row * size..][..*size])
             };
-            let (number, first) = match found {
-                Some(number) => {
-                    let (word, bit) = (&mut self.met[number / 64], 1 << (number % 64));
-                    (number, std::mem::replace(word, *word | bit) & bit == 0)
-                }
-                None => {
-                    let (number, first) = self.added.insert(keys, row);
-                    (held.ids.keys().len() + number, first)
-                }
-            };
-            let repeated = !first || self.second && self.best_copies.contains_key(&number);
-            if repeated && !self.is_best_copy(number, keys.codes[row], position) {
-                self.diff.duplicates[1] += 1;
-            } else if found.is_none() {
-                self.diff.added.insert(position);
-            } else if alike
-                .as_ref()
-                .is_some_and(|columns| columns.iter().all(|column| same_bytes(column, number)))
-            {
+            if !self.counts(number, first, block, row) {
+                continue;
+            } else if let Purpose::Ids(grid) = self.round.purpose {
+                self.meetings.note(grid, held.rows.positions[number], block.positions[row]);
+            } else if alike.as_ref().is_some_and(|columns| columns.iter().all(same_bytes)) {
                 self.diff.unchanged += 1;
             } else {
                 self.compare_row(held.row(number), block, row);
             }
         }
+    }
+
+    #[inline]
+    fn note_added(&mut self, block: &Block, row: usize) {
+        if !matches!(self.round.purpose, Purpose::Rows) {
+            let (number, first) = self.added.insert(&block.rows.keys, row);
+            if self.counts(self.held.ids.keys().len() + number, first, block, row) {
+                self.diff.added.insert(block.positions[row]);
+            }
+        }
+    }
+
+    /// Whether `row` is the copy that counts of the id with this number, as far as is known.
+    #[inline]
+    fn counts(&mut self, number: usize, first: bool, block: &Block, row: usize) -> bool {
+        let repeated = !first || self.second && self.best_copies.contains_key(&number);
+        let counts = !repeated || self.is_best_copy(number, block.rows.keys.codes[row], block.positions[row]);
+        self.diff.duplicates[1] += u64::from(!counts);
+        counts
     }
 
     #[cold]
@@ -315,14 +255,16 @@ impl<'a> Probe<'a> {
         }
     }
 
-    fn finish(mut self) -> TableDiff {
-        for number in
-            (0..self.held.ids.keys().len()).filter(|number| self.met[number / 64] >> (number % 64) & 1 == 0)
-        {
+    fn finish(mut self) -> (TableDiff, Meetings) {
+        let words = (0..).step_by(64).zip(&self.met).filter(|(_, word)| **word != u64::MAX);
+        let unmet = words.flat_map(|(first, word)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 0).map(move |bit| first + bit)
+        });
+        for number in unmet.take_while(|number| *number < self.held.ids.keys().len()) {
             let (block, row) = self.held.row(number);
             self.diff.removed.insert(block.positions[row]);
         }
-        self.diff
+        (self.diff, self.meetings)
     }
 }
 

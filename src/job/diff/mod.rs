@@ -3,10 +3,12 @@
 mod dense;
 mod distance;
 mod feed;
+mod held;
 mod ids;
 mod join;
 mod outcome;
 mod plan;
+mod slices;
 mod spill;
 mod structure;
 
@@ -19,14 +21,19 @@ use feed::Side;
 use futures::StreamExt;
 pub use ids::{CellDiff, IdDiff, ids};
 pub(super) use join::JoinRows;
+use join::Purpose;
 pub use outcome::{ColumnDiff, List, Movement, Mover, TableDiff};
 pub(super) use plan::FindGroups;
+use plan::Plan;
 use serde::{Deserialize, Serialize};
+use slices::Meetings;
 pub(super) use spill::Scatter;
 pub use spill::Scratch;
 pub use structure::{Change, Entry, Structure};
 
+use super::errands::{self, Errand};
 use super::{Context, batch, prepare};
+use crate::stored::Cells;
 use crate::table::{ColumnAt, Table};
 use crate::{Result, text};
 
@@ -89,17 +96,72 @@ pub async fn tables(
     Ok(diff)
 }
 
+/// Compares each of many pairs of tables, and calls `done` with its number and result, in no fixed order.
+pub async fn all_tables(
+    context: &Context,
+    pairs: impl IntoIterator<Item = [Arc<Table>; 2]>,
+    options: &Options,
+    scratch: Option<&dyn Scratch>,
+    mut done: impl FnMut(usize, Result<TableDiff>),
+) {
+    let errands = pairs.into_iter().map(|pair| Comparison { pair, options: options.clone() });
+    let alone = async |Comparison { pair: [old, new], .. }| tables(context, old, new, options, scratch).await;
+    errands::run(context, errands, alone, |number, diff| done(number, diff.flatten())).await;
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Comparison {
+    pair: [Arc<Table>; 2],
+    options: Options,
+}
+
+impl Errand for Comparison {
+    type Output = Result<TableDiff>;
+
+    fn cells(&self) -> Vec<&Cells> {
+        let [old, new] = &self.pair;
+        let columns: [_; 2] = common_columns(old, new, &self.options.columns).into();
+        let runs =
+            (0..2).flat_map(|side| (0..self.pair[side].primary().runs.len()).map(move |run| (side, run)));
+        let cells = runs.flat_map(|(side, run)| batch::cells_behind(&self.pair[side], run, &columns[side]));
+        cells.map(|(cells, _)| cells).collect()
+    }
+
+    async fn run(&self, context: &Context) -> Result<TableDiff> {
+        let [old, new] = self.pair.clone();
+        tables(context, old, new, &self.options, None).await
+    }
+}
+
 async fn join(
     context: &Context,
     sides: &[Side; 2],
     options: &Options,
     scratch: Option<&dyn Scratch>,
 ) -> Result<TableDiff> {
-    let tasks = plan::tasks(context, sides, options.memory, scratch).await?;
-    let (mut whole, mut parts) =
-        (TableDiff::empty(sides), context.run(JoinRows::new(sides.clone(), tasks, options)));
-    while let Some(part) = parts.next().await.transpose()? {
-        whole.merge(part);
+    let run = async |sides: &[Side; 2], tasks, purpose| {
+        let (mut whole, mut meetings) = (TableDiff::empty(sides), Meetings::default());
+        let mut parts = context.run(JoinRows::new(sides.clone(), tasks, purpose, options));
+        while let Some(part) = parts.next().await.transpose()? {
+            whole.merge(part.0);
+            meetings.merge(part.1);
+        }
+        scratch.inspect(|scratch| scratch.clear());
+        Ok::<_, crate::Error>((whole, meetings))
+    };
+    let groups = plan::groups(context, sides, options.memory).await?;
+    let plan = Plan::new(sides, &groups, options.memory, scratch);
+    let bare = sides.clone().map(|side| Side { columns: Vec::new(), ..side });
+    let bare_plan = Plan::new(&bare, &groups, options.memory, scratch);
+    if let Some(grid) = plan.grid_after(&bare_plan) {
+        let (ids, meetings) = run(&bare, bare_plan.tasks(context).await?, Purpose::Ids(grid)).await?;
+        // Copies of one id could be in different slices.
+        let slices =
+            grid.tasks(sides, meetings).filter(|tasks| ids.duplicates == [0, 0] && plan.yields_to(tasks));
+        if let Some(tasks) = slices {
+            let rows = run(sides, tasks, Purpose::Rows).await?.0;
+            return Ok(TableDiff { added: ids.added, removed: ids.removed, ..rows });
+        }
     }
-    Ok(whole)
+    Ok(run(sides, plan.tasks(context).await?, Purpose::Everything).await?.0)
 }

@@ -10,6 +10,7 @@ use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::feed::Side;
+use super::slices::Grid;
 use super::spill::{self, Scratch};
 use crate::job::census::{self, Share};
 use crate::job::{Context, Round, plan};
@@ -19,14 +20,12 @@ use crate::{Result, bail, limits, text};
 
 /// A join of less than this is one task.
 const SMALL_BYTES: u64 = 4 << 20;
-/// Spilling costs about as much as reading the tables this many times.
-const SPILL_PASSES: u64 = 6;
 
 /// Where a task finds one side's rows.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Input {
-    /// In these runs, each with whether it also holds other groups.
-    Runs(Vec<(usize, bool)>),
+    /// In these spans, each with whether it also holds other groups.
+    Stored(Vec<(Span, bool)>),
     Spilled(Option<File>),
 }
 
@@ -37,6 +36,8 @@ pub(super) struct Task {
     pub group: usize,
     /// Its ids' share of the group, and about how many old rows that is.
     pub share: Share,
+    /// Whether it sums each side's checksums. Rows that many tasks read need that only once.
+    pub verifies: [bool; 2],
     /// The bytes that it holds.
     pub memory: u64,
     /// The bytes that it reads.
@@ -58,6 +59,7 @@ pub(super) fn held_bytes(sides: &[Side; 2], side: usize, run: usize) -> u64 {
 
 /// How many rows of a group are in which runs, on each side.
 type Members = [BTreeMap<usize, u64>; 2];
+pub(super) type Groups = BTreeMap<usize, Members>;
 
 /// The tasks for one group, each holding at most about `budget`.
 fn shares(
@@ -72,14 +74,20 @@ fn shares(
         .fold(0, u64::saturating_add);
     let cost = each().map(|(side, run, _)| sides[side].cost(run)).fold(0, u64::saturating_add);
     let inputs = [0, 1].map(|side| {
-        let runs = &sides[side].table.primary().runs;
-        Input::Runs(members[side].iter().map(|(run, rows)| (*run, *rows < runs[*run].rows())).collect())
+        let store = sides[side].table.primary();
+        Input::Stored(
+            members[side]
+                .iter()
+                .map(|(run, rows)| (store.span(*run), *rows < store.runs[*run].rows()))
+                .collect(),
+        )
     });
     let (of, rows) = (memory.div_ceil(budget).max(1), members[0].values().sum::<u64>());
     (0..of).map(move |number| Task {
         inputs: inputs.clone(),
         group,
         share: Share { runs: 0..0, number, of, ids: rows / of },
+        verifies: [number == 0; 2],
         memory: memory / of,
         cost,
     })
@@ -90,52 +98,102 @@ fn total_cost(mut tasks: impl Iterator<Item = Task>) -> u64 {
     tasks.next().map_or(0, |task| task.cost.saturating_mul(task.share.of))
 }
 
-/// The cheapest tasks that keep within `memory`.
-pub(super) async fn tasks(
-    context: &Context,
-    sides: &[Side; 2],
-    memory: u64,
-    scratch: Option<&dyn Scratch>,
-) -> Result<Vec<Task>> {
-    // Two tasks of this size run at once, with room for their buffers and results.
-    let budget = (memory.saturating_mul(2) / 5).clamp(1, super::MEMORY * 2 / 5);
-    let everything: Members = sides
-        .each_ref()
-        .map(|side| side.table.primary().runs.iter().map(|run| run.rows()).enumerate().collect());
-    let once = total_cost(shares(sides, 0, &everything, u64::MAX));
-    let by_hash = total_cost(shares(sides, 0, &everything, budget));
-    let routed = sides[0].table.router().is_some()
-        && sides[0].table.partitions.len() > 1
-        && by_hash > SMALL_BYTES.min(once);
-    let groups = if routed { find_groups(context, sides).await? } else { BTreeMap::new() };
-    let by_group = groups
-        .iter()
-        .map(|(group, members)| total_cost(shares(sides, *group, members, budget)))
-        .fold(0, u64::saturating_add);
-    // Groups run side by side, which is worth some rereading.
-    let (groups, cost) = if routed && by_group / 2 <= by_hash {
-        (groups, by_group)
+/// What one task may hold: two run at once, with room for their buffers and results.
+fn budget(memory: u64) -> u64 {
+    (memory.saturating_mul(2) / 5).clamp(1, super::MEMORY * 2 / 5)
+}
+
+/// All rows as one group.
+fn everything(sides: &[Side; 2]) -> Members {
+    sides.each_ref().map(|side| side.table.primary().runs.iter().map(|run| run.rows()).enumerate().collect())
+}
+
+/// The members of each group, or none if the old table's routing is of no use.
+pub(super) async fn groups(context: &Context, sides: &[Side; 2], memory: u64) -> Result<Groups> {
+    let (old, cost) = (&sides[0].table, |budget| total_cost(shares(sides, 0, &everything(sides), budget)));
+    let routed = old.router().is_some() && old.partitions.len() > 1;
+    if routed && cost(budget(memory)) > SMALL_BYTES.min(cost(u64::MAX)) {
+        find_groups(context, sides).await
     } else {
-        (BTreeMap::from([(0, everything.clone())]), by_hash)
-    };
-    match scratch {
-        Some(scratch) if cost / SPILL_PASSES > once => {
-            let buckets = shares(sides, 0, &everything, budget)
-                .next()
-                .map(|task| Task { inputs: [Input::Spilled(None), Input::Spilled(None)], ..task });
-            spill::tasks(context, sides, buckets, scratch).await
-        }
-        None if cost.saturating_sub(once) > limits::REREAD_BYTES => bail!(
-            "comparing {} without a disk to spill to would reread {}, past the limit of {}. Compare fewer columns, or use the command",
-            sides[1].table.name,
-            text::bytes(cost - once),
-            text::bytes(limits::REREAD_BYTES)
-        ),
-        _ => Ok(groups.iter().flat_map(|(group, members)| shares(sides, *group, members, budget)).collect()),
+        Ok(Groups::new())
     }
 }
 
-async fn find_groups(context: &Context, sides: &[Side; 2]) -> Result<BTreeMap<usize, Members>> {
+/// The cheapest way to share the ids out that keeps within the memory.
+pub(super) struct Plan<'a> {
+    sides: &'a [Side; 2],
+    groups: Groups,
+    budget: u64,
+    /// The bytes of both sides.
+    once: u64,
+    /// The bytes that it reads, or for a spill, as many as take as long.
+    cost: u64,
+    spill: Option<&'a dyn Scratch>,
+    can_spill: bool,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(sides: &'a [Side; 2], groups: &Groups, memory: u64, scratch: Option<&'a dyn Scratch>) -> Self {
+        let (budget, whole) = (budget(memory), Groups::from([(0, everything(sides))]));
+        let cost_of = |groups: &Groups, budget| {
+            let costs = groups.values().map(|members| total_cost(shares(sides, 0, members, budget)));
+            costs.fold(0, u64::saturating_add)
+        };
+        // Groups run side by side, which is worth some rereading.
+        let by_group = !groups.is_empty() && cost_of(groups, budget) / 2 <= cost_of(&whole, budget);
+        let (once, groups) = (cost_of(&whole, u64::MAX), if by_group { groups.clone() } else { whole });
+        let reread = cost_of(&groups, budget);
+        let cost = scratch.map_or(reread, |scratch| reread.min(once.saturating_mul(scratch.passes())));
+        let spill = scratch.filter(|_| cost < reread);
+        Self { sides, groups, budget, once, cost, spill, can_spill: scratch.is_some() }
+    }
+
+    /// The grid of slices, if it is worth joining the ids first, as `bare` plans to.
+    pub fn grid_after(&self, bare: &Self) -> Option<Grid> {
+        let worth = self.cost / 2 > self.once && bare.cost < self.cost / 8;
+        worth.then(|| Grid::new(self.sides, self.budget))?
+    }
+
+    /// Whether `tasks` are cheaper, and allowed.
+    pub fn yields_to(&self, tasks: &[Task]) -> bool {
+        let cost = tasks.iter().map(|task| task.cost).fold(0, u64::saturating_add);
+        cost < self.cost && self.allow(cost).is_ok()
+    }
+
+    fn allow(&self, cost: u64) -> Result<()> {
+        if !self.can_spill && cost.saturating_sub(self.once) > limits::REREAD_BYTES {
+            bail!(
+                "comparing {} without a disk to spill to would reread {}, past the limit of {}. Compare fewer columns, or use the command",
+                self.sides[1].table.name,
+                text::bytes(cost - self.once),
+                text::bytes(limits::REREAD_BYTES)
+            );
+        }
+        Ok(())
+    }
+
+    /// Lists the tasks, after spilling if that is the plan.
+    pub async fn tasks(&self, context: &Context) -> Result<Vec<Task>> {
+        let Self { sides, groups, budget, .. } = self;
+        self.allow(self.cost)?;
+        let Some(scratch) = self.spill else {
+            return Ok(groups
+                .iter()
+                .flat_map(|(group, members)| shares(sides, *group, members, *budget))
+                .collect());
+        };
+        let model = shares(sides, 0, &everything(sides), *budget).next();
+        spill::tasks(
+            context,
+            sides,
+            model.map(|task| Task { inputs: [None, None].map(Input::Spilled), ..task }),
+            scratch,
+        )
+        .await
+    }
+}
+
+async fn find_groups(context: &Context, sides: &[Side; 2]) -> Result<Groups> {
     let spans = |side: usize| {
         let store = sides[side].table.primary();
         plan::key_tasks(store, (0..store.runs.len()).map(|run| store.span(run)).collect())
@@ -143,10 +201,8 @@ async fn find_groups(context: &Context, sides: &[Side; 2]) -> Result<BTreeMap<us
             .map(move |span| (side, span))
     };
     let spans: Vec<(usize, Span)> = spans(0).chain(spans(1)).collect();
-    let (mut groups, mut results) = (
-        BTreeMap::<_, Members>::new(),
-        context.run(FindGroups { sides: sides.clone(), spans: spans.clone() }),
-    );
+    let (mut groups, mut results) =
+        (Groups::new(), context.run(FindGroups { sides: sides.clone(), spans: spans.clone() }));
     for (side, span) in spans {
         for (group, rows) in results.next().await.transpose()?.unwrap_or_default() {
             *groups.entry(group).or_default()[side].entry(span.run).or_default() += rows;
@@ -182,11 +238,7 @@ impl Round for FindGroups {
         let (mut counts, mut usual) = (vec![0; old.partitions.len() + 1], 0);
         plan::scan_keys(&context.reader, self.sides[*side].table.primary(), span, |_, keys| {
             // Nearly always the ids are all in the same group as those before, which is quicker to test.
-            if disjoint
-                && old
-                    .partitions
-                    .get(usual)
-                    .is_some_and(|partition| keys.codes.iter().all(|code| rule.fits(*code, usual, partition)))
+            if disjoint && old.partitions.get(usual).is_some_and(|own| rule.all_fit(&keys.codes, usual, own))
             {
                 return counts[usual] += keys.len() as u64;
             }

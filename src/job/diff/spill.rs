@@ -17,6 +17,8 @@ const TASK_BYTES: u64 = 8 << 20;
 
 /// Temporary files that the job's source can read.
 pub trait Scratch {
+    /// Spilling takes about as long as reading the tables this many times.
+    fn passes(&self) -> u64;
     /// Fails unless there is room for `bytes`. Called before anything is written.
     fn reserve(&self, bytes: u64) -> Result<()>;
 

@@ -11,7 +11,7 @@ pub(crate) use measure::{Condition, Measure};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::lookup::{self, Status};
+use super::lookup::{self, Answer, Status};
 use super::{Context, Round, Selection, plan, stats};
 use crate::array::Id;
 use crate::kernel::{Decoder, Real, with_numbers};
@@ -79,7 +79,8 @@ struct Order {
     measure: Measure,
     ascending: bool,
     count: usize,
-    except: Option<Id>,
+    /// The positions of rows that are left out.
+    except: Vec<u64>,
 }
 
 /// Runs `query` on `table`, whose live rows are counted. `step` is the checkpoint's, for ages.
@@ -111,19 +112,21 @@ async fn order(context: &Context, table: &Arc<Table>, Ranking { by, count }: &Ra
     limits::check("ranked rows", *count, limits::RANKED)?;
     let (measure, ascending, except) = match by {
         By::Largest(name) | By::Smallest(name) => {
-            (parse::ranking(table, name)?, matches!(by, By::Smallest(_)), None)
+            (parse::ranking(table, name)?, matches!(by, By::Smallest(_)), Vec::new())
         }
         By::Nearest(id, metric) => {
-            (likeness(context, table, id, *metric).await?, *metric == Metric::Distance, Some(id.clone()))
+            let sought = lookup::search(context, table, std::slice::from_ref(id)).await?;
+            let answer = lookup::answer(context, table, &sought).await.remove(0);
+            (likeness(table, answer, *metric)?, *metric == Metric::Distance, sought[0].rows.copies.clone())
         }
     };
     Ok(Order { measure, ascending, count: *count as usize, except })
 }
 
-async fn likeness(context: &Context, table: &Arc<Table>, id: &Id, metric: Metric) -> Result<Measure> {
+fn likeness(table: &Table, answer: Answer, metric: Metric) -> Result<Measure> {
     let at = table.column_for(&[Role::Values]).filter(|at| table.column(*at).dtype.is_real());
     let at = at.ok_or_else(|| error!("{} has no column of real numbers to compare", table.name))?;
-    let answer = lookup::get(context, table, std::slice::from_ref(id)).await?.remove(0);
+    let id = &answer.id;
     let cell =
         answer.row.as_ref().filter(|row| row.key.sound().is_some()).and_then(|row| row.cells.get(at.column));
     let Some(array) = cell.and_then(|cell| cell.sound()).filter(|_| answer.status != Status::Absent) else {
@@ -274,13 +277,9 @@ impl Round for Select {
                 .append((first..).zip(kept).filter(|(_, kept)| *kept).map(|(position, _)| position));
             return Ok(selected);
         };
-        if let Some(id) = &order.except {
-            let id: crate::array::Keys = std::iter::once(id).collect();
-            let leave_out = |step: Span, keys: &crate::array::Keys| {
-                let own = (0..keys.len()).filter(|index| keys.same(*index, &id, 0));
-                own.for_each(|index| kept[(step.rows.start - span.rows.start) as usize + index] = false);
-            };
-            plan::scan_keys(&context.reader, table.primary(), span, leave_out).await?;
+        for position in order.except.iter().filter(|position| (first..first + span.len()).contains(position))
+        {
+            kept[(position - first) as usize] = false;
         }
         let (best, mut bar) = (&mut selected.best, i64::MAX);
         let visit = |row: usize, key: Option<i64>| {

@@ -116,12 +116,11 @@ impl Query for Survey {
 
     async fn answer(self, job: &Job) -> Result<Surveyed> {
         let (old, new) = (job.checkpoint(&self.0.sides[0]).await?, job.checkpoint(&self.0.sides[1]).await?);
-        let Structure { mut tables, tensors, doubts } = Structure::of(&old, &new);
-        let unlisted = tables.len().saturating_sub(MOST_LISTED);
-        tables.sort_by_key(|entry| entry.changes.is_empty());
-        let tables = tables.into_iter().take(MOST_LISTED).map(|entry| (entry, Ok(None))).collect();
+        let Structure { tables, tensors, doubts } = Structure::of(&old, &new);
+        let mut tables: Vec<Compared<Counts>> = tables.into_iter().map(|entry| (entry, Ok(None))).collect();
         let mut found =
-            Surveyed { tables, tensors: Vec::new(), unlisted: [unlisted, 0], equal_tensors: 0, doubts };
+            Surveyed { tables: Vec::new(), tensors: Vec::new(), unlisted: [0, 0], equal_tensors: 0, doubts };
+        found.list_tables(&tables);
         found.list(
             tensors
                 .iter()
@@ -133,7 +132,7 @@ impl Query for Survey {
             return Ok(found);
         }
         let compare = async {
-            let entries = found.tables.iter().map(|(entry, _)| entry).chain(&tensors);
+            let entries = tables.iter().map(|(entry, _)| entry).chain(&tensors);
             job.context.progress.expect(
                 entries
                     .filter(|entry| entry.is_common())
@@ -152,13 +151,24 @@ impl Query for Survey {
                     .map(|entry| (entry.clone(), pair(entry).and_then(|_| diffs.next()).unwrap_or(Ok(None))))
                     .collect(),
             );
-            for number in 0..found.tables.len() {
-                job.partial(|| found.clone());
-                let (entry, counts) = &mut found.tables[number];
-                if entry.is_common() {
-                    *counts = self.0.tables(job, &entry.name).await.map(|diff| Some(Counts::of(&diff)));
-                }
-            }
+            job.send_partial(&found);
+            let common: Vec<usize> =
+                (0..tables.len()).filter(|number| tables[*number].0.is_common()).collect();
+            let sides = |name: &str| Ok([old.table(name)?, new.table(name)?]);
+            let pairs: Vec<_> =
+                common.iter().map(|number| sides(&tables[*number].0.name)).collect::<Result<_>>()?;
+            let note = |number: usize, diff: Result<TableDiff>| {
+                let (entry, counts) = &mut tables[common[number]];
+                *counts = diff.as_ref().map(|diff| Some(Counts::of(diff))).map_err(Clone::clone);
+                // The large ones come last, so they are those that stay.
+                _ = diff.map(|diff| job.session.results.set(&(&self.0, &*entry.name), diff));
+                job.partial(|| {
+                    found.list_tables(&tables);
+                    found.clone()
+                });
+            };
+            diff::all_tables(&job.context, pairs, &self.0.options, None, note).await;
+            found.list_tables(&tables);
             Ok(found)
         };
         Ok((*job.session.results.get(&self, compare).await?).clone())
@@ -166,6 +176,18 @@ impl Query for Survey {
 }
 
 impl Surveyed {
+    /// Where there is no room for all, those that are equal or not yet compared are left out first.
+    fn list_tables(&mut self, tables: &[Compared<Counts>]) {
+        let mut listed: Vec<_> = tables.iter().collect();
+        let is_quiet = |counts: &Result<Option<Counts>>| {
+            tables.len() > MOST_LISTED
+                && counts.as_ref().is_ok_and(|counts| counts.iter().all(|own| own.lists == [0; 4]))
+        };
+        listed.sort_by_key(|(entry, counts)| (entry.changes.is_empty(), is_quiet(counts)));
+        self.tables = listed.into_iter().take(MOST_LISTED).cloned().collect();
+        self.unlisted[0] = tables.len() - self.tables.len();
+    }
+
     fn list(&mut self, mut tensors: Vec<Compared<TensorDiff>>) {
         let all = tensors.len();
         tensors.retain(|(entry, diff)| {

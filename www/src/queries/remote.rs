@@ -52,7 +52,7 @@ impl Query for Watch {
                 Ok((folder, meant)) => {
                     let steps = folder.candidates.iter().map(|candidate| candidate.label.clone()).collect();
                     let offered = Offered { steps, meant };
-                    job.session.set_folder(folder).await;
+                    job.session.set_folder(folder);
                     if !live {
                         return Ok(offered);
                     } else if sent.as_ref() != Some(&offered) {

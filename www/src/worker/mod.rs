@@ -12,10 +12,12 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use ckptscope::Result;
 use ckptscope::job::{AnyRound, Done};
 use ckptscope::source::Source;
 use futures::future::{AbortHandle, abortable};
 use gloo::events::EventListener;
+use serde_bytes::ByteBuf;
 pub(crate) use session::Job;
 use session::Session;
 use wasm_bindgen::{JsCast, JsValue};
@@ -69,7 +71,7 @@ pub fn start() {
 }
 
 impl Worker {
-    fn obey(self: Rc<Self>, order: Order, attachment: &JsValue) -> ckptscope::Result<()> {
+    fn obey(self: Rc<Self>, order: Order, attachment: &JsValue) -> Result<()> {
         match order {
             Order::Lead => self.session.pool.fill(),
             Order::Files(paths) => {
@@ -85,31 +87,35 @@ impl Worker {
             Order::Ask { id, name, query } => {
                 let job = Job::new(self.session.clone(), id);
                 job.given.replace(attachment.clone());
-                let (answer, handle) =
-                    abortable(
-                        async move { (queries::answer(&name, &query, &job).await, job.attachment.take()) },
-                    );
-                self.running.borrow_mut().insert(id, handle);
-                spawn_local(async move {
-                    if let Ok((reply, attachment)) = answer.await {
-                        self.running.borrow_mut().remove(&id);
-                        report(&Report::Reply { id, reply }, &attachment);
-                    }
+                self.answer(id, async move {
+                    (queries::answer(&name, &query, &job).await, job.attachment.take())
                 });
             }
-            Order::Run { round, task } => {
+            Order::Run { id, round, task } => {
                 if let Some(round) = round {
                     self.round.take();
                     self.round.replace(Some(Rc::new(wire::decode(&round)?)));
                 }
                 let round =
                     self.round.borrow().clone().ok_or_else(|| wire::stopped("it was given no round"))?;
-                spawn_local(async move {
-                    let done = Done::by_running(&round, task, source()).await;
-                    report(&Report::Reply { id: 0, reply: Ok(wire::encode(&done)) }, &JsValue::NULL);
+                let tell = move |done| report(&Report::Progress { id, done, total: 0 }, &JsValue::NULL);
+                self.answer(id, async move {
+                    (Ok(wire::encode(&Done::by_running(&round, task, source(), tell).await)), JsValue::NULL)
                 });
             }
         }
         Ok(())
+    }
+
+    /// Sends the reply and the attachment that `work` gives, unless it is cancelled first.
+    fn answer(self: Rc<Self>, id: u32, work: impl Future<Output = (Result<ByteBuf>, JsValue)> + 'static) {
+        let (work, handle) = abortable(work);
+        self.running.borrow_mut().insert(id, handle);
+        spawn_local(async move {
+            if let Ok((reply, attachment)) = work.await {
+                self.running.borrow_mut().remove(&id);
+                report(&Report::Reply { id, reply }, &attachment);
+            }
+        });
     }
 }

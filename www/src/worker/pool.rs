@@ -1,16 +1,15 @@
 //! The workers that scan.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::rc::{Rc, Weak};
 use std::sync::{self, Arc};
 
 use ckptscope::Result;
-use ckptscope::job::{AnyRound, Done, Executor};
-use futures::FutureExt;
-use futures::channel::oneshot;
-use futures::future::LocalBoxFuture;
-use serde_bytes::ByteBuf;
+use ckptscope::job::{AnyRound, Executor, News};
+use futures::StreamExt;
+use futures::channel::mpsc::{self, UnboundedSender};
+use futures::stream::LocalBoxStream;
 use wasm_bindgen::JsValue;
 
 use super::{blob, network};
@@ -19,22 +18,32 @@ use crate::wire::{self, Link, Order, Report};
 /// More than this many readers gain nothing: the browser serves files from one process.
 const MOST_WORKERS: usize = 6;
 
-type Reply = oneshot::Sender<Result<ByteBuf>>;
+struct Task {
+    id: u32,
+    round: Arc<AnyRound>,
+    number: usize,
+    news: UnboundedSender<News>,
+}
 
 struct Member {
     link: Link,
     /// The round that it was last sent.
     round: sync::Weak<AnyRound>,
-    busy: Option<Reply>,
+    tasks: HashMap<u32, Task>,
 }
 
 #[derive(Default)]
 struct State {
     members: Vec<Option<Member>>,
-    queue: VecDeque<(Arc<AnyRound>, usize, Reply)>,
+    queue: VecDeque<Task>,
+    last_id: u32,
 }
 
-/// Runs tasks in workers, one at a time in each. A worker that dies fails its task and is replaced.
+/// Runs tasks in workers. A worker that dies fails its tasks and is replaced.
+///
+/// A worker takes several tasks of a round at once, as far as the round's memory allows. While it works on one,
+/// the others' bytes pile up, and the browser then hands them over in fewer and longer pieces at half the cost.
+/// Each round has room of its own, so a lookup does not wait for a scan.
 #[derive(Clone, Default)]
 pub struct Pool(Rc<RefCell<State>>);
 
@@ -50,52 +59,64 @@ impl Pool {
         self.0.borrow().members.iter().flatten().for_each(|member| send_files(&member.link));
     }
 
-    fn hire(&self, number: usize) -> Result<Member> {
+    fn hire(&self, seat: usize) -> Result<Member> {
         let pool: Weak<RefCell<State>> = Rc::downgrade(&self.0);
         let link =
-            Link::start(move |report, _| _ = pool.upgrade().map(|pool| Pool(pool).hear(number, report)))?;
+            Link::start(move |report, _| _ = pool.upgrade().map(|pool| Pool(pool).hear(seat, report)))?;
         send_files(&link);
-        Ok(Member { link, round: sync::Weak::new(), busy: None })
+        Ok(Member { link, round: sync::Weak::new(), tasks: HashMap::new() })
     }
 
-    fn hear(&self, number: usize, report: Report) {
-        let busy = self.0.borrow_mut().members[number].as_mut().and_then(|member| member.busy.take());
-        let reply = match report {
-            Report::Reply { reply, .. } => reply,
-            Report::Died(reason) => {
-                // Its listener is running, so it is dropped later.
-                let dead = self.0.borrow_mut().members[number].take();
-                wasm_bindgen_futures::spawn_local(async move { drop(dead) });
-                Err(reason)
+    fn hear(&self, seat: usize, report: Report) {
+        let mut state = self.0.borrow_mut();
+        let Some(Member { tasks, .. }) = &mut state.members[seat] else { return };
+        let tell = |task: &Task, news| _ = task.news.unbounded_send(news);
+        match report {
+            Report::Progress { id, done, .. } => _ = tasks.get(&id).map(|task| tell(task, News::Read(done))),
+            Report::Reply { id, reply } => {
+                _ = tasks
+                    .remove(&id)
+                    .map(|task| tell(&task, News::Ended(reply.and_then(|done| wire::decode(&done)))))
             }
-            _ => return,
-        };
-        _ = busy.map(|busy| busy.send(reply));
+            Report::Died(reason) => {
+                tasks.values().for_each(|task| tell(task, News::Ended(Err(reason.clone()))));
+                // Its listener is running, so it is dropped later.
+                let dead = state.members[seat].take();
+                wasm_bindgen_futures::spawn_local(async move { drop(dead) });
+            }
+            _ => {}
+        }
+        drop(state);
         self.dispatch();
     }
 
     fn dispatch(&self) {
-        let State { members, queue } = &mut *self.0.borrow_mut();
-        queue.retain(|(.., reply)| !reply.is_canceled());
-        members.resize_with(self.width(), || None);
-        for (number, seat) in members
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, seat)| seat.as_ref().is_none_or(|member| member.busy.is_none()))
-        {
-            // Rounds take turns, so that a lookup does not wait for a scan.
-            let last = seat.as_ref().map(|member| member.round.as_ptr());
-            let turn = queue.iter().position(|(round, ..)| Some(Arc::as_ptr(round)) != last).unwrap_or(0);
-            let Some((round, task, reply)) = queue.remove(turn) else { return };
-            match seat.take().map_or_else(|| self.hire(number), Ok) {
-                Ok(Member { link, .. }) => {
-                    let unsent = (Some(Arc::as_ptr(&round)) != last).then(|| wire::encode(&*round));
-                    link.send(&Order::Run { round: unsent, task }, &JsValue::NULL);
-                    *seat = Some(Member { link, round: Arc::downgrade(&round), busy: Some(reply) });
-                }
-                Err(reason) => _ = reply.send(Err(reason)),
+        let (State { members, queue, .. }, width) = (&mut *self.0.borrow_mut(), self.width());
+        members.resize_with(width, || None);
+        for task in std::mem::take(queue) {
+            let load = |seat: &usize| {
+                let all = members[*seat].iter().flat_map(|member| member.tasks.values());
+                (all.clone().filter(|other| Arc::ptr_eq(&other.round, &task.round)).count(), all.count())
+            };
+            let room = (task.round.at_once() / width).max(1);
+            let Some(seat) = (0..width).filter(|seat| load(seat).0 < room).min_by_key(load) else {
+                queue.push_back(task);
+                continue;
+            };
+            match members[seat].take().map_or_else(|| self.hire(seat), Ok) {
+                Ok(member) => members[seat].insert(member).start(task),
+                Err(reason) => _ = task.news.unbounded_send(News::Ended(Err(reason))),
             }
         }
+    }
+}
+
+impl Member {
+    fn start(&mut self, task: Task) {
+        let last = std::mem::replace(&mut self.round, Arc::downgrade(&task.round));
+        let round = (!last.ptr_eq(&self.round)).then(|| wire::encode(&*task.round));
+        self.link.send(&Order::Run { id: task.id, round, task: task.number }, &JsValue::NULL);
+        self.tasks.insert(task.id, task);
     }
 }
 
@@ -105,15 +126,31 @@ fn send_files(link: &Link) {
     link.send(&Order::Address(network::open().map(|(address, _)| address)), &JsValue::NULL);
 }
 
+/// Stops a task that nobody waits for any more.
+struct Ticket<'a>(&'a Pool, u32);
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        let (State { members, queue, .. }, id) = (&mut *self.0.0.borrow_mut(), self.1);
+        queue.retain(|task| task.id != id);
+        for member in members.iter_mut().flatten() {
+            member.tasks.remove(&id).inspect(|_| member.link.send(&Order::Cancel { id }, &JsValue::NULL));
+        }
+    }
+}
+
 impl Executor for Pool {
     fn width(&self) -> usize {
         (super::scope().navigator().hardware_concurrency() as usize).clamp(1, MOST_WORKERS)
     }
 
-    fn spawn(&self, round: Arc<AnyRound>, task: usize) -> LocalBoxFuture<'_, Result<Done>> {
-        let (reply, receiver) = oneshot::channel();
-        self.0.borrow_mut().queue.push_back((round, task, reply));
+    fn spawn(&self, round: Arc<AnyRound>, number: usize) -> LocalBoxStream<'_, News> {
+        let ((news, receiver), mut state) = (mpsc::unbounded(), self.0.borrow_mut());
+        state.last_id += 1;
+        let ticket = Ticket(self, state.last_id);
+        state.queue.push_back(Task { id: ticket.1, round, number, news });
+        drop(state);
         self.dispatch();
-        receiver.map(|reply| wire::decode(&reply.map_err(|_| wire::stopped("it was closed"))??)).boxed_local()
+        receiver.inspect(move |_| _ = &ticket).boxed_local()
     }
 }

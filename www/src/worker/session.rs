@@ -35,8 +35,8 @@ type Slot = Rc<Mutex<Option<Rc<dyn Any>>>>;
 pub struct Memo<const KEPT: usize>(RefCell<Vec<(ByteBuf, Slot)>>);
 
 impl<const KEPT: usize> Memo<KEPT> {
-    fn slot(&self, key: ByteBuf) -> Slot {
-        let mut slots = self.0.borrow_mut();
+    fn slot<T>(&self, key: &impl Serialize) -> Slot {
+        let (mut slots, key) = (self.0.borrow_mut(), wire::encode(&(std::any::type_name::<T>(), key)));
         let slot = slots
             .iter()
             .position(|(other, _)| *other == key)
@@ -47,6 +47,13 @@ impl<const KEPT: usize> Memo<KEPT> {
         slot
     }
 
+    /// Keeps `value` for `key`, unless that is being computed.
+    pub fn set<T: 'static>(&self, key: &impl Serialize, value: T) {
+        if let Some(mut kept) = self.slot::<T>(key).try_lock() {
+            *kept = Some(Rc::new(value));
+        }
+    }
+
     /// The result for `key`. Those who ask while it is being computed wait; a failure is not kept.
     pub fn get<T: 'static>(
         &self,
@@ -54,8 +61,7 @@ impl<const KEPT: usize> Memo<KEPT> {
         compute: impl Future<Output = Result<T>>,
     ) -> impl Future<Output = Result<Rc<T>>> {
         // Boxed before it is captured: nested in their callers, these futures outgrow the stack.
-        let (slot, compute) =
-            (self.slot(wire::encode(&(std::any::type_name::<T>(), key))), Box::pin(compute));
+        let (slot, compute) = (self.slot::<T>(key), Box::pin(compute));
         async move {
             let mut kept = slot.lock().await;
             if let Some(value) = kept.clone().and_then(|value| value.downcast().ok()) {
@@ -91,9 +97,9 @@ impl Session {
     }
 
     /// Takes a newer listing. Checkpoints that are open keep the files that they were opened with.
-    pub async fn set_folder(&self, folder: Folder) {
+    pub fn set_folder(&self, folder: Folder) {
         self.folder.0.take();
-        _ = self.folder.get(&(), async { Ok(folder) }).await;
+        self.folder.set(&(), folder);
     }
 }
 
@@ -140,7 +146,7 @@ impl Job {
                 report(&Report::Progress { id, done, total }, &JsValue::NULL);
             }
         });
-        let reader = Reader { source: source(), ledger: session.ledger.borrow().clone() };
+        let reader = Reader::with_ledger(source(), session.ledger.borrow().clone());
         let context = Context { reader, executor: Some(toll.clone()), progress };
         Self {
             session,

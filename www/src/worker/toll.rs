@@ -5,11 +5,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ckptscope::job::{AnyRound, Done, Executor};
-use ckptscope::{Result, error};
-use futures::FutureExt;
+use ckptscope::job::{AnyRound, Executor, News};
 use futures::channel::oneshot;
-use futures::future::{LocalBoxFuture, Shared};
+use futures::future::Shared;
+use futures::stream::LocalBoxStream;
+use futures::{FutureExt, StreamExt};
 use wasm_bindgen::JsValue;
 
 use super::pool::Pool;
@@ -65,15 +65,12 @@ impl Executor for Toll {
         self.pool.width()
     }
 
-    fn spawn(&self, round: Arc<AnyRound>, task: usize) -> LocalBoxFuture<'_, Result<Done>> {
+    fn spawn(&self, round: Arc<AnyRound>, task: usize) -> LocalBoxStream<'_, News> {
         if self.planned.get() <= FREE_BYTES || network::open().is_none() {
             return self.pool.spawn(round, task);
         }
         let consent = self.consent.borrow_mut().get_or_insert_with(|| self.ask()).clone();
-        async move {
-            consent.await.map_err(|_| error!("Cancelled"))?;
-            self.pool.spawn(round, task).await
-        }
-        .boxed_local()
+        let paid = consent.into_stream().filter_map(async |consent| consent.ok());
+        paid.flat_map(move |()| self.pool.spawn(round.clone(), task)).boxed_local()
     }
 }

@@ -1,0 +1,108 @@
+//! The old rows that a task of the join holds.
+
+use std::collections::HashMap;
+
+use super::feed::{Block, Side};
+use crate::array::KeySet;
+use crate::job::batch::BatchColumn;
+
+/// Rows whose waits for memory are overlapped.
+pub(super) const OVERLAP: usize = 256;
+
+/// A task's old rows, numbered as their ids are.
+pub(super) struct Held {
+    pub ids: KeySet,
+    pub rows: Block,
+    /// For each id that is stored again, the number in `copies` of the row that counts, unless that is its first.
+    replaced: HashMap<usize, usize>,
+    copies: Block,
+}
+
+/// The old and the new bytes of a column that is laid out alike on both sides, and the size of a row.
+pub(super) type Alike<'a> = (&'a [u8], &'a [u8], usize);
+
+impl Held {
+    pub fn new(side: &Side) -> Self {
+        Self {
+            ids: KeySet::with_capacity(0),
+            rows: side.block(),
+            replaced: HashMap::new(),
+            copies: side.block(),
+        }
+    }
+
+    /// Removes all rows and makes room for `rows`, keeping the memory.
+    pub fn reset(&mut self, rows: usize) {
+        self.ids.reset(rows);
+        self.rows.reset(rows);
+        self.replaced.clear();
+        self.copies.reset(0);
+    }
+
+    /// Adds the `picked` rows, and gives how many of their ids were there already.
+    pub fn add(&mut self, side: &Side, block: &Block, picked: &[usize]) -> u64 {
+        let (keys, mut new, mut again) = (&block.rows.keys, Vec::with_capacity(picked.len()), Vec::new());
+        for rows in picked.chunks(OVERLAP) {
+            self.ids.warm(rows.iter().map(|row| keys.codes[*row]));
+            for row in rows {
+                match self.ids.insert(keys, *row) {
+                    (_, true) => new.push(*row),
+                    (number, false) => again.push((number, *row)),
+                }
+            }
+        }
+        self.rows.extend_without_ids(block, &new);
+        for (number, row) in again {
+            let (held, at) = self.row(number);
+            if side.rank(keys.codes[row], block.positions[row])
+                > side.rank(keys.codes[row], held.positions[at])
+            {
+                self.replaced.insert(number, self.copies.positions.len());
+                self.copies.extend_without_ids(block, &[row]);
+            }
+        }
+        (picked.len() - new.len()) as u64
+    }
+
+    /// Brings the ids and rows with these numbers into the cache, as [`KeySet::warm`] does for slots.
+    pub fn warm(&self, numbers: &[usize]) {
+        let (codes, mut all) = (&self.ids.keys().codes[..], 0);
+        for column in &self.rows.rows.columns {
+            let (bytes, size) =
+                (&column.values.bytes[..], column.width * column.values.dtype.size().unwrap_or(0));
+            for number in numbers.iter().filter(|_| size > 0) {
+                // A short row may lie across two cache lines. The processor reads ahead in a long one.
+                all ^= codes[*number] as u8 ^ bytes[number * size] ^ bytes[number * size + size - 1];
+            }
+        }
+        if self.rows.rows.columns.is_empty() {
+            all = numbers
+                .iter()
+                .fold(0, |all, number| all ^ (codes[*number] as u64 ^ self.rows.positions[*number]) as u8);
+        }
+        std::hint::black_box(all);
+    }
+
+    /// Every column, if equal bytes are enough to show that a row of `block` is unchanged.
+    pub fn alike_columns<'a>(&'a self, block: &'a Block) -> Option<Vec<Alike<'a>>> {
+        let alike = |(old, new): (&'a BatchColumn, &'a BatchColumn)| {
+            let whole = self.replaced.is_empty() && old.present.is_none() && new.present.is_none();
+            let size = old
+                .values
+                .dtype
+                .size()
+                .filter(|_| whole && (old.values.dtype, old.width) == (new.values.dtype, new.width))?;
+            Some((&old.values.bytes[..], &new.values.bytes[..], size * old.width))
+        };
+        self.rows.rows.columns.iter().zip(&block.rows.columns).map(alike).collect()
+    }
+
+    /// The row of the id with this number.
+    #[inline]
+    pub fn row(&self, number: usize) -> (&Block, usize) {
+        match if self.replaced.is_empty() { None } else { self.replaced.get(&number) } {
+            Some(copy) => (&self.copies, *copy),
+            None => (&self.rows, number),
+        }
+    }
+}
