@@ -143,7 +143,7 @@ pub(super) async fn run(mut args: Args, session: &Session, out: &mut Output) -> 
         print::structure(&structure, args.structure, out);
     }
 
-    let (context, remote) = (&session.context, is_url(&args.old) || is_url(&args.new));
+    let (context, remote) = (&session.context, found.iter().any(|(_, side)| is_url(&side.prefix)));
     let spill = Spill::within(args.temp_dir.clone().unwrap_or_else(std::env::temp_dir), remote);
     let mut report = Report {
         labels: found.each_ref().map(|(_, candidate)| candidate.label.clone()),
