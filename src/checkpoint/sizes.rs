@@ -1,5 +1,7 @@
 //! What a checkpoint's bytes are for.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Checkpoint, Item};
@@ -72,6 +74,20 @@ pub fn parts(table: &Table) -> Vec<(&Cells, Purpose)> {
     let filtered = table.filtered.iter().flat_map(|filtered| parts(filtered));
     found.extend(filtered.map(|(cells, _)| (cells, Purpose::Ids)));
     found
+}
+
+/// The bytes of the tensors that belong to a table and hold none of its [`parts`]: a slot's copy of the counters, or
+/// the offsets of buckets. [`Sizes`] leaves them out.
+pub fn bookkeeping(checkpoint: &Checkpoint) -> u64 {
+    let cells = checkpoint.tables.iter().flat_map(|table| parts(table));
+    let used: HashSet<&str> =
+        cells.flat_map(|(cells, _)| cells.segments()).map(|segment| &*segment.tensor).collect();
+    let tensors = checkpoint.bundle.tensors.iter().zip(&checkpoint.kinds);
+    tensors
+        .filter(|(tensor, kind)| {
+            matches!(kind, Kind::InTable | Kind::Placeholder) && !used.contains(&*tensor.name)
+        })
+        .fold(0, |sum, (tensor, _)| sum.saturating_add(tensor.stored_bytes()))
 }
 
 /// Bytes by [`Purpose`].

@@ -60,8 +60,8 @@ impl Summary {
         }
     }
 
-    /// How the largest partition compares with the mean, if there are several.
-    pub fn skew(&self) -> Option<String> {
+    /// The largest of several partitions: its number, its rows, and those over the mean.
+    pub fn fullest(&self) -> Option<(usize, u64, f64)> {
         let (number, rows) = self
             .partitions
             .iter()
@@ -70,7 +70,12 @@ impl Summary {
             .rev()
             .max_by_key(|(_, rows)| *rows)?;
         let (rows, all) = rows.zip(self.rows).filter(|(_, all)| *all > 0 && self.partitions.len() > 1)?;
-        let ratio = rows as f64 * self.partitions.len() as f64 / all as f64;
+        Some((number, rows, rows as f64 * self.partitions.len() as f64 / all as f64))
+    }
+
+    /// How the largest partition compares with the mean, if there are several.
+    pub fn skew(&self) -> Option<String> {
+        let ((number, rows, ratio), all) = self.fullest().zip(self.rows)?;
         Some(format!(
             "Partition {number} is the largest, with {} of the rows: {ratio:.2} times the mean.",
             text::percent(rows, all)
