@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { command, drop, expected, filesIn, find, fixture, launch, openItem, openTab, pickFolder, scratch, sees, selectedRow } from "./harness.js";
+import { command, drop, enter, expected, filesIn, find, fixture, launch, openItem, openTab, pickFolder, scratch, sees, selectedRow } from "./harness.js";
 
 const app = await launch();
 after(() => app.close());
@@ -12,11 +12,6 @@ const TFRA = "tfra/tf1_two_steps";
 const button = (page, name) => page.getByRole("button", { name, exact: true });
 const openList = (page, name) => page.getByRole("navigation", { name: "Lists of ids" }).getByRole("link", { name }).click();
 const openCompare = (page) => page.getByRole("navigation", { name: "Checkpoint pages" }).getByRole("link", { name: "Compare" }).click();
-
-async function enter(page, label, text) {
-  await page.getByRole("textbox", { name: label }).fill(text);
-  await page.keyboard.press("Enter");
-}
 
 /** Makes the page a browser that cannot stream to disk. */
 const withoutPicker = (page) => page.evaluate("window.showSaveFilePicker = undefined");
@@ -43,11 +38,11 @@ inPage("a second checkpoint is dropped and compared by id", async (page) => {
   await openCompare(page);
   await sees(page, "There is only one checkpoint here");
   await drop(page, files.filter((file) => file.includes("ckpt-1000")));
-  await page.getByRole("row", { name: /^emb 9 7 11 42 .*4 partitions → 3 partitions/ }).waitFor();
+  await page.getByRole("row", { name: /^emb repartitioned: 4 partitions → 3 partitions 9 7 11 42/ }).waitFor();
   await button(page, "Swap").click();
-  await page.getByRole("row", { name: /^emb 7 9 11 42 / }).waitFor();
+  await page.getByRole("row", { name: /^emb .* 7 9 11 42/ }).waitFor();
   await enter(page, "Tolerance", "100");
-  await page.getByRole("row", { name: /^emb 7 9 0 53 / }).waitFor();
+  await page.getByRole("row", { name: /^emb .* 7 9 0 53/ }).waitFor();
 });
 
 inPage("a comparison's lists are browsed and exported, and an id shows old beside new", async (page) => {

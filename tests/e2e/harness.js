@@ -116,7 +116,7 @@ export async function drop(page, files) {
 
 /** Opens a table or tensor from the sidebar. @param {Page} page @param {string} name */
 export async function openItem(page, name) {
-  await page.getByRole("listbox", { name: "Tables and tensors" }).getByText(name, { exact: true }).click();
+  await page.getByRole("listbox", { name: "Tables and tensors" }).getByTitle(name, { exact: true }).click();
   await page.getByRole("heading", { name, level: 1, exact: true }).waitFor();
 }
 
@@ -124,9 +124,18 @@ export async function openItem(page, name) {
 export const openTab = (page, name) => page.getByRole("navigation").getByRole("link", { name, exact: true }).last().click();
 
 /** @param {Page} page @param {string} ids */
-export async function find(page, ids) {
-  await page.getByRole("textbox", { name: "Find ids" }).fill(ids);
+export const find = (page, ids) => enter(page, "Find ids", ids);
+
+/** Fills the field called `label`, and presses Enter. @param {Page} page @param {string} label @param {string} text */
+export async function enter(page, label, text) {
+  await page.getByRole("textbox", { name: label, exact: true }).fill(text);
   await page.keyboard.press("Enter");
+}
+
+/** @param {Page} page */
+export async function openSample(page) {
+  await page.getByRole("button", { name: "Open a sample" }).click();
+  await sees(page, "24,000");
 }
 
 /** Waits until the main pane shows `text`. @param {Page} page @param {string | RegExp} text */

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { find, launch, openItem, openTab, sees, selectedRow } from "./harness.js";
+import { enter, find, launch, openItem, openSample, openTab, sees, selectedRow } from "./harness.js";
 
 const app = await launch();
 after(() => app.close());
@@ -8,16 +8,10 @@ after(() => app.close());
 const inSample = (name, body) =>
   test(name, () =>
     app.withPage(async (page) => {
-      await page.getByRole("button", { name: "Open a sample" }).click();
-      await sees(page, "24,000");
+      await openSample(page);
       await body(page);
     }),
   );
-
-async function type(page, label, text) {
-  await page.getByLabel(label, { exact: true }).fill(text);
-  await page.keyboard.press("Enter");
-}
 
 inSample("the check finds every planted fault, and leads to the rows", async (page) => {
   await page.getByRole("button", { name: "Check this checkpoint" }).click();
@@ -31,10 +25,31 @@ inSample("the check finds every planted fault, and leads to the rows", async (pa
   await page.getByRole("grid", { name: "Rows" }).getByText("damaged").first().waitFor();
 });
 
+inSample("a finished check stays in view, for its own step only", async (page) => {
+  await page.getByRole("button", { name: "Check this checkpoint" }).click();
+  await sees(page, "Found 5 errors");
+  await openTab(page, "Overview");
+  await page.getByRole("link", { name: "Show the findings" }).waitFor();
+  await openTab(page, "Check 5 errors");
+  await sees(page, "2 NaN");
+  await page.getByRole("combobox", { name: "Checkpoint" }).selectOption({ label: "model.ckpt-12000" });
+  await sees(page, "Nothing wrong so far");
+  await page.getByRole("link", { name: "Check", exact: true }).waitFor();
+});
+
+inSample("every example of a query runs", async (page) => {
+  await openItem(page, "input_layer/query_term");
+  for (let number = 0; number < 7; number++) {
+    await openTab(page, "Query");
+    await page.getByRole("table", { name: "Examples" }).getByRole("link").nth(number).click();
+    await sees(page, /^The top 100 of|matching, of 8,080$/);
+  }
+});
+
 inSample("a bar of a histogram lists as many rows as it counts", async (page) => {
   await openItem(page, "input_layer/user_id");
   await openTab(page, "Statistics");
-  await sees(page, "no spread at all in 11");
+  await sees(page, "none in dimension 11");
   await sees(page, "Largest norms");
   const bar = page.getByRole("figure", { name: "Histogram of norm(values)" }).getByRole("button").nth(5);
   const [, rows] = /: ([\d,]+ rows?)$/.exec(await bar.getAttribute("title"));
@@ -45,7 +60,7 @@ inSample("a bar of a histogram lists as many rows as it counts", async (page) =>
 inSample("rows are ranked, and a row leads to its neighbours", async (page) => {
   await openItem(page, "input_layer/query_term");
   await openTab(page, "Query");
-  await type(page, "Rank by", "frequency");
+  await enter(page, "Rank by", "frequency");
   await sees(page, "The top 100 of 8,080 rows");
   const id = await page.getByRole("grid", { name: "Rows" }).locator("bdi").filter({ hasText: /^\d+$/ }).first().innerText();
   await find(page, id);
@@ -58,9 +73,9 @@ inSample("rows are ranked, and a row leads to its neighbours", async (page) => {
 inSample("a restore names the id that it would lose, and an eviction is counted", async (page) => {
   await openItem(page, "input_layer/item_id");
   await openTab(page, "What if");
-  await type(page, "Servers", "4");
+  await enter(page, "Servers", "4");
   await sees(page, "No lookup would reach");
   await openItem(page, "input_layer/query_term");
-  await type(page, "Ids seen fewer times than", "1000000");
+  await enter(page, "Ids seen fewer times than", "1000000");
   await sees(page, "8,080 rows (100%)");
 });

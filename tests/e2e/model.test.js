@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { appendFileSync, cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { expected, filesIn, fixture, launch, openItem, openTab, pickFiles, pickFolder, scratch, sees, selectedRow } from "./harness.js";
+import { enter, expected, filesIn, fixture, launch, openItem, openTab, pickFiles, pickFolder, scratch, sees, selectedRow } from "./harness.js";
 
 const app = await launch();
 after(() => app.close());
@@ -10,11 +10,6 @@ const inPage = (name, body) => test(name, () => app.withPage(body));
 const open = (page, name) => pickFolder(page, fixture(`tensorflow/${name}`));
 const stored = (name, tensor) => expected(`tensorflow/${name}`).tensors[tensor].values;
 const row = (page, list, text) => page.locator(`[aria-label="${list}"]`).getByRole("row").filter({ hasText: text }).first();
-
-async function slice(page, text) {
-  await page.getByRole("textbox", { name: "Slice" }).fill(text);
-  await page.keyboard.press("Enter");
-}
 
 /** The exact value at `index`, once the panel of the selected row has it. */
 function exact(page, index) {
@@ -38,7 +33,7 @@ inPage("the grid shows any type and rank exactly", async (page) => {
   await page.getByRole("slider", { name: "Index on axis 2" }).press("End");
   await page.getByRole("grid", { name: "Values" }).press("End");
   assert.equal(Math.fround(Number(await exact(page, "[1, 2, 1, 0]"))), stored("all-dtypes", "rank4")[22]);
-  await slice(page, "9");
+  await enter(page, "Slice", "9");
   await sees(page, "index 9 is outside an axis of length 2");
 });
 
@@ -168,8 +163,7 @@ inPage("files show whose bytes they hold, and the raw entries", async (page) => 
   assert.match(await row(page, "Ranges of the selected file", "2,800").innerText(), /1,656\s+2,800\s+by_row/);
   await openTab(page, "Index entries");
   await sees(page, "Index entries: 11");
-  await page.getByRole("textbox", { name: "Keys that hold" }).fill("grid");
-  await page.keyboard.press("Enter");
+  await enter(page, "Keys that hold", "grid");
   await sees(page, "Index entries: 5");
   await sees(page, "155ec844");
   await openTab(page, "Bytes");

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync, readdirSync, renameSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { command, expected, find, fixture, launch, openItem, openTab, pickFolder, root, scratch, sees, selectedRow } from "./harness.js";
+import { command, enter, expected, find, fixture, launch, openItem, openTab, pickFolder, root, scratch, sees, selectedRow } from "./harness.js";
 import { nginx, proxy, serve } from "./servers.js";
 
 const [app, web] = [await launch(), await nginx(fixture(""))];
@@ -14,10 +14,7 @@ const [id] = Object.keys(table.rows);
 /** Probing is made of requests that fail, and the browser logs each. */
 const inPage = (name, body) => test(name, (t) => app.withPage((page) => body(page, (server) => (t.after(server.close), server)), {}, /Failed to load resource|CORS policy/));
 
-async function openUrl(page, url) {
-  await page.getByRole("textbox", { name: "URL of a checkpoint" }).fill(url);
-  await page.keyboard.press("Enter");
-}
+const openUrl = (page, url) => enter(page, "URL of a checkpoint", url);
 
 async function assertRow(page) {
   const shown = await (await selectedRow(page, id)).locator(".values bdi").allInnerTexts();

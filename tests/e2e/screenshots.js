@@ -1,6 +1,6 @@
 // Retakes the manual's pictures from the sample: `node tests/e2e/screenshots.js`, after `./dev build`.
 import { join } from "node:path";
-import { command, find, launch, openItem, openTab, root, scratch, sees } from "./harness.js";
+import { command, find, launch, openItem, openSample, openTab, root, scratch, sees } from "./harness.js";
 
 const [app, sample] = [await launch(), scratch()];
 command("synth", sample, "--sample");
@@ -12,7 +12,8 @@ await app.withPage(async (page) => {
     await page.waitForTimeout(600);
     await page.screenshot({ path: join(root, "docs/images", `${name}.png`) });
   };
-  await page.getByRole("button", { name: "Open a sample" }).click();
+  await openSample(page);
+  await take("overview", "Fullest partition");
   await page.getByRole("button", { name: "Check this checkpoint" }).click();
   await take("check", "Checksums match");
   await openItem(page, "input_layer/user_id");
@@ -21,6 +22,8 @@ await app.withPage(async (page) => {
   await openTab(page, "Statistics");
   await take("statistics", "Largest norms");
   await page.emulateMedia({ colorScheme: "light" });
+  await openTab(page, "Compare");
+  await take("compare", "verified");
   const { rows } = JSON.parse(command("rows", sample, "input_layer/user_id", "--skip", "9000", "--limit", "14", "--json"));
   await find(page, [...rows.map((/** @type {{ id: string }} */ row) => row.id), "-2662257260607093185", "42"].join(", "));
   await take("lookup", "1 absent");

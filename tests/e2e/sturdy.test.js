@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { command, filesIn, find, fixture, launch, openItem, openTab, pickFiles, scratch, sees, selectedRow } from "./harness.js";
+import { command, enter, filesIn, find, fixture, launch, openItem, openTab, pickFiles, scratch, sees, selectedRow } from "./harness.js";
 
 const app = await launch();
 after(() => app.close());
@@ -57,8 +57,7 @@ inPage("a reply that comes late paints nothing", async (page) => {
 for (const [role, pick] of [["the engine", (workers) => workers[0]], ["a reader", (workers) => workers.at(-1)]]) {
   inPage(`when ${role} dies the job says so, and can be run again`, async (page) => {
     await openTerabyte(page, "What if");
-    await page.getByLabel("Servers", { exact: true }).fill("2");
-    await page.keyboard.press("Enter");
+    await enter(page, "Servers", "2");
     await sees(page, /B of 44.8 GB/);
     await pick(page.workers()).evaluate(() => void self.dispatchEvent(new Event("unhandledrejection")));
     await sees(page, "a worker stopped");

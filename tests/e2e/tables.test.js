@@ -136,6 +136,16 @@ for (const [name, table] of [["deeprec-imitated/incremental", 0], ["tfra/tf1_dty
   });
 }
 
+inPage("a dragged folder brings its hidden folder of deltas", async (page) => {
+  const name = "deeprec-imitated/incremental";
+  const [{ name: table, rows }] = expected(name).tables;
+  await drop(page, [fixture(name)]);
+  await sees(page, "incremental_model");
+  await openItem(page, table);
+  await sees(page, `${Object.keys(rows).length} rows`);
+  await assertShows(page, ...Object.entries(rows).at(-1));
+});
+
 inPage("a guessed type can be corrected", async (page) => {
   const name = "tfra/tf1_side_files_half_meta";
   await pickFiles(page, filesIn(join(fixture(name), "TFRADynamicEmbedding-3")));

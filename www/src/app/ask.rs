@@ -9,7 +9,6 @@ use wasm_bindgen::JsValue;
 use yew::prelude::*;
 
 use super::client::{self, Request};
-use super::remote::Cost;
 use super::widgets::sentence;
 use crate::queries::Named;
 use crate::wire::{self, Order, Report};
@@ -168,6 +167,31 @@ impl Standing {
                 <progress aria-label={doing.to_owned()} value={share} />
                 <span class="muted figure">{ amount }</span>
                 <button onclick={&self.cancel}>{ "Cancel" }</button>
+            </div>
+        }
+    }
+}
+
+/// A scan that waits for the user's word.
+#[derive(Clone)]
+struct Cost {
+    id: u32,
+    bytes: u64,
+    command: Option<String>,
+}
+
+impl Cost {
+    fn view(&self, doing: &str, proceed: &Callback<MouseEvent>, cancel: &Callback<MouseEvent>) -> Html {
+        html! {
+            <div class="notice question warning" role="alert">
+                <span>
+                    { doing }{ " will fetch about " }<strong>{ text::bytes(self.bytes) }</strong>{ " from the server." }
+                    if let Some(command) = &self.command {
+                        { " To leave the bytes on the host, run this in the folder there:" }<br /><code>{ command }</code>
+                    }
+                </span>
+                <button class="primary" onclick={proceed}>{ format!("Fetch {}", text::bytes(self.bytes)) }</button>
+                <button onclick={cancel}>{ "Cancel" }</button>
             </div>
         }
     }

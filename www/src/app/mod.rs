@@ -2,66 +2,34 @@
 
 mod ask;
 mod client;
+mod env;
 mod files;
 mod remote;
 mod route;
+mod saving;
 mod shell;
+mod steps;
+mod theme;
 mod views;
 mod widgets;
 
-use std::rc::Rc;
-
 use ask::use_query;
 use ckptscope::Error;
-use ckptscope::table::family::Types;
+use env::{Env, use_env};
 use files::{Batch, Files};
-use route::{Route, Router, use_router};
+use route::{Route, use_router};
 use shell::Shell;
 use views::start::Start;
 use wasm_bindgen::JsCast;
 use web_sys::{HtmlElement, HtmlInputElement};
 use yew::prelude::*;
 
-use crate::queries::checkpoint::{Overview, Sample, Steps};
-use crate::queries::{At, TableAt};
+use crate::queries::checkpoint::{Sample, Steps};
 
 /// Draws the app into the page.
 pub fn start() {
-    shell::apply_theme(None);
+    theme::apply(None);
     yew::Renderer::<App>::new().render();
-}
-
-/// What every view of an open checkpoint can reach.
-#[derive(Clone)]
-struct Env {
-    router: Router,
-    at: At,
-    /// The labels of all checkpoints among the files, newest first.
-    steps: Rc<Vec<String>>,
-    overview: Rc<Overview>,
-    set_types: Callback<Types>,
-}
-
-impl PartialEq for Env {
-    fn eq(&self, other: &Self) -> bool {
-        (&self.router, &self.at, &self.steps) == (&other.router, &other.at, &other.steps)
-            && Rc::ptr_eq(&self.overview, &other.overview)
-    }
-}
-
-impl Env {
-    fn route(&self) -> &Route {
-        &self.router.route
-    }
-
-    fn table(&self, name: &str) -> TableAt {
-        TableAt { at: self.at.clone(), name: name.into(), filtered: false }
-    }
-}
-
-#[hook]
-fn use_env() -> Env {
-    use_context().expect("views are drawn inside the shell")
 }
 
 /// The ways to bring files in, and to let them go.

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use ckptscope::remote::{self, Address, served};
-use ckptscope::{Result, bail, error, text};
+use ckptscope::{Result, bail, error};
 use gloo::utils::window;
 use web_sys::{HtmlInputElement, Url};
 use yew::prelude::*;
@@ -177,54 +177,18 @@ struct ControlsProps {
 
 #[component]
 fn Controls(ControlsProps { address, route, refresh }: &ControlsProps) -> Html {
-    let copied = use_state(|| None);
     let link = format!(
         "{}{}{}",
         window().origin(),
         window().location().pathname().unwrap_or_default(),
         route.href()
     );
-    let label = if copied.as_ref() == Some(&link) { "Copied" } else { "Copy link" };
-    let copy = move |_| {
-        // Browsers keep the clipboard from pages on plain HTTP.
-        if window().is_secure_context() {
-            _ = window().navigator().clipboard().write_text(&link);
-            copied.set(Some(link.clone()));
-        } else {
-            _ = window().prompt_with_message_and_default("Copy this link", &link);
-        }
-    };
     let hint = address.has_secrets().then_some("The link leaves out your token or signature");
     let place = served::split(&address.path).map_or(&*address.path, |(root, _)| remote::split_origin(root).0);
     html! {
         <>
             <button onclick={refresh} title={format!("Look at {place} again")}>{ "Refresh" }</button>
-            <button onclick={copy} title={hint} aria-live="polite">{ label }</button>
+            <widgets::CopyButton title="Copy link" {hint} text={move |()| link.clone()} />
         </>
-    }
-}
-
-/// A scan that waits for the user's word.
-#[derive(Clone)]
-pub struct Cost {
-    pub id: u32,
-    pub bytes: u64,
-    pub command: Option<String>,
-}
-
-impl Cost {
-    pub fn view(&self, doing: &str, proceed: &Callback<MouseEvent>, cancel: &Callback<MouseEvent>) -> Html {
-        html! {
-            <div class="notice question warning" role="alert">
-                <span>
-                    { doing }{ " will fetch about " }<strong>{ text::bytes(self.bytes) }</strong>{ " from the server." }
-                    if let Some(command) = &self.command {
-                        { " To leave the bytes on the host, run this in the folder there:" }<br /><code>{ command }</code>
-                    }
-                </span>
-                <button class="primary" onclick={proceed}>{ format!("Fetch {}", text::bytes(self.bytes)) }</button>
-                <button onclick={cancel}>{ "Cancel" }</button>
-            </div>
-        }
     }
 }

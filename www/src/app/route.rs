@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use ckptscope::array::Id;
 use gloo::events::EventListener;
 use gloo::utils::{history, window};
 use web_sys::UrlSearchParams;
@@ -76,6 +77,26 @@ impl Route {
         self.home().with("name", name)
     }
 
+    /// These `ids` looked up in the table in view.
+    pub fn lookup(&self, ids: &[Id]) -> Self {
+        // Strings are quoted, so that the box for ids takes any of them whole.
+        let spell = |id: &Id| match id {
+            Id::Text(_) => format!("\"{}\"", id.to_string().replace('"', "\"\"")),
+            _ => id.to_string(),
+        };
+        self.lookup_typed(&ids.iter().map(spell).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// The same for ids as the user typed them.
+    pub fn lookup_typed(&self, ids: &str) -> Self {
+        self.tab("lookup").with("features", "").with("ids", ids)
+    }
+
+    /// The rows of the table in view, from the first of `partition`.
+    pub fn partition(&self, partition: usize) -> Self {
+        self.tab("rows").with("partition", partition)
+    }
+
     /// Another tab of the same table, tensor or checkpoint.
     pub fn tab(&self, tab: &str) -> Self {
         self.item(self.get("name").unwrap_or_default()).with("tab", tab)
@@ -117,10 +138,10 @@ impl Router {
     }
 
     /// A link. Dropped files belong to this tab, so it opens here whatever key is held.
-    pub fn link(&self, route: Route, class: &'static str, current: bool, content: Html) -> Html {
+    pub fn link(&self, route: Route, current: bool, content: Html) -> Html {
         let href = route.with("ids", "").href();
         let onclick = self.to(route).reform(|event: MouseEvent| event.prevent_default());
-        html! { <a {class} {href} {onclick} aria-current={current.then_some("page")}>{ content }</a> }
+        html! { <a {href} {onclick} aria-current={current.then_some("page")}>{ content }</a> }
     }
 }
 

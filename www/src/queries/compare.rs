@@ -13,7 +13,7 @@ use ckptscope::table::Table;
 use ckptscope::{Result, bail, error, text};
 use serde::{Deserialize, Serialize};
 
-use super::{At, Query, TableAt, remote};
+use super::{At, Query, TableAt, command};
 use crate::worker::Job;
 
 /// How many tables, and how many tensors, a survey lists.
@@ -40,7 +40,7 @@ impl Pair {
         let options = [["--columns", &*columns], ["--tolerance", &*tolerance]]
             .into_iter()
             .filter(|[_, value]| !value.is_empty());
-        remote::command(
+        command::line(
             &["diff", &*old, &*new]
                 .into_iter()
                 .chain(more.iter().copied())
@@ -304,7 +304,7 @@ impl Query for History {
     type Reply = Vec<Point>;
 
     fn command(&self) -> Option<String> {
-        remote::command(&["history", &self.0.at.path(), &self.0.name, "--", &self.1])
+        command::line(&["history", &self.0.at.path(), &self.0.name, "--", &self.1])
     }
 
     async fn answer(self, job: &Job) -> Result<Vec<Point>> {

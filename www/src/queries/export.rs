@@ -8,7 +8,7 @@ use ckptscope::{Result, error, text};
 use serde::{Deserialize, Serialize};
 
 use super::rows::{self, List, Listed};
-use super::{Query, TableAt, remote};
+use super::{Query, TableAt, command};
 use crate::worker::Job;
 use crate::worker::saving::Saving;
 
@@ -74,7 +74,7 @@ impl Order {
         words.extend(query.iter().map(String::as_str));
         words.extend(options.flatten());
         words.extend(flags);
-        remote::command(&words)
+        command::line(&words)
     }
 
     async fn plan(&self, job: &Job) -> Result<Export> {

@@ -8,8 +8,7 @@ use ckptscope::job::stats::{self, Stats};
 use ckptscope::job::what_if::{self, Evicted, Restored};
 use serde::{Deserialize, Serialize};
 
-use super::remote::command;
-use super::{At, Query, TableAt};
+use super::{At, Query, TableAt, command};
 use crate::worker::Job;
 
 /// Checks a checkpoint.
@@ -23,7 +22,7 @@ impl Query for Check {
     type Reply = Rc<Report>;
 
     fn command(&self) -> Option<String> {
-        command(
+        command::line(
             &[&["check", &self.at.path()], self.checksums_only.then_some("--checksums-only").as_slice()]
                 .concat(),
         )
@@ -48,7 +47,7 @@ impl Query for Statistics {
     type Reply = Rc<Stats>;
 
     fn command(&self) -> Option<String> {
-        command(&["stats", &self.0.at.path(), &self.0.name])
+        command::line(&["stats", &self.0.at.path(), &self.0.name])
     }
 
     async fn answer(self, job: &Job) -> Result<Rc<Stats>> {
@@ -71,7 +70,7 @@ impl Query for Restore {
     type Reply = Restored;
 
     fn command(&self) -> Option<String> {
-        command(&["what-if", &self.0.at.path(), &self.0.name, "--servers", &self.1.to_string()])
+        command::line(&["what-if", &self.0.at.path(), &self.0.name, "--servers", &self.1.to_string()])
     }
 
     async fn answer(self, job: &Job) -> Result<Restored> {
@@ -94,7 +93,7 @@ impl Query for Evict {
         let limits = [("--min-frequency", self.min_frequency), ("--max-age", self.max_age)];
         let flags: Vec<String> =
             limits.iter().filter_map(|(flag, limit)| Some(format!("{flag}={}", (*limit)?))).collect();
-        command(
+        command::line(
             &[
                 vec!["what-if", &self.table.at.path(), &self.table.name],
                 flags.iter().map(String::as_str).collect(),

@@ -2,20 +2,19 @@
 
 use std::ops::Range;
 
-use ckptscope::bundle::{RawEntry, Slice, raw_entries};
-use ckptscope::checkpoint::files::Extent;
+use ckptscope::bundle::{Slice, raw_entries};
 use ckptscope::model::picks::Picks;
 use ckptscope::{Result, text};
 use serde::{Deserialize, Serialize};
 
-use super::model::file_maps;
+use super::files::file_maps;
 use super::tensor::TensorAt;
-use super::{At, Query};
+use super::{At, Page, Query};
 use crate::worker::Job;
 
 /// What is listed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum Listed {
+pub enum Listing {
     Slices(TensorAt),
     SparseEntries(TensorAt),
     /// The ranges of the file with this number.
@@ -25,32 +24,19 @@ pub enum Listed {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct TextLines(pub Listed, pub Range<u64>);
+pub struct TextLines(pub Listing, pub Range<u64>);
 
-#[derive(Serialize, Deserialize)]
-pub struct TextPage {
-    pub total: u64,
-    pub first: u64,
-    /// Each line's cells, and the table or tensor that it leads to.
-    pub lines: Vec<(Vec<String>, Option<String>)>,
-}
-
-/// The items numbered in `range`, and how many there are in all.
-pub(super) fn page<T>(all: impl Iterator<Item = T>, range: &Range<u64>) -> (Vec<T>, u64) {
-    let mut total = 0;
-    let wanted = (0..).zip(all.inspect(|_| total += 1)).filter(|(number, _)| range.contains(number));
-    (wanted.map(|(_, item)| item).collect(), total)
-}
+/// A line's cells, and the table or tensor that it leads to.
+pub type TextLine = (Vec<String>, Option<String>);
 
 impl Query for TextLines {
-    type Reply = TextPage;
+    type Reply = Page<TextLine>;
 
-    async fn answer(self, job: &Job) -> Result<TextPage> {
+    async fn answer(self, job: &Job) -> Result<Self::Reply> {
         let (reader, range) = (&job.context.reader, &self.1);
-        let (lines, total) = match &self.0 {
-            Listed::Slices(tensor) => {
+        Ok(match &self.0 {
+            Listing::Slices(tensor) => {
                 let checkpoint = job.checkpoint(&tensor.at).await?;
-                let (slices, total) = page(tensor.within(&checkpoint)?.slices.iter(), range);
                 let line = |Slice { tile, .. }: &Slice| {
                     let segment = tile.cells.segments().first().copied();
                     let cells = vec![
@@ -62,35 +48,27 @@ impl Query for TextLines {
                     ];
                     (cells, None)
                 };
-                (slices.into_iter().map(line).collect(), total)
+                Page::of(&tensor.within(&checkpoint)?.slices, range).map(line)
             }
-            Listed::SparseEntries(tensor) => {
+            Listing::SparseEntries(tensor) => {
                 let opened = &tensor.sparse(job).await?.1;
                 let entries = opened.entries(reader, range.clone()).await?;
                 let lines =
                     entries.iter().map(|(index, value)| (vec![text::shape(index), value.to_string()], None));
-                (lines.collect(), opened.outline.entries)
+                Page { total: opened.outline.entries, first: range.start, items: lines.collect() }
             }
-            Listed::Extents(at, file) => {
+            Listing::Extents(at, file) => {
                 let maps = file_maps(job, at).await?;
-                let (extents, total) = page(maps.get(*file).into_iter().flat_map(|map| &map.extents), range);
-                (
-                    extents
-                        .into_iter()
-                        .map(|extent: &Extent| (extent.cells(), extent.item().map(String::from)))
-                        .collect(),
-                    total,
-                )
+                Page::of(maps.get(*file).into_iter().flat_map(|map| &map.extents), range)
+                    .map(|extent| (extent.cells(), extent.item().map(String::from)))
             }
-            Listed::RawEntries(at, search) => {
+            Listing::RawEntries(at, search) => {
                 let checkpoint = job.checkpoint(at).await?;
                 let all =
                     job.session.results.get(at, raw_entries(&*reader.source, &checkpoint.candidate)).await?;
-                let (entries, total) = page(all.iter().filter(|entry| entry.key.contains(search)), range);
-                let line = |entry: &RawEntry| ([entry.cells(), vec![entry.index.clone()]].concat(), None);
-                (entries.into_iter().map(line).collect(), total)
+                Page::of(all.iter().filter(|entry| entry.key.contains(search)), range)
+                    .map(|entry| ([entry.cells(), vec![entry.index.clone()]].concat(), None))
             }
-        };
-        Ok(TextPage { total, first: range.start, lines })
+        })
     }
 }

@@ -2,18 +2,26 @@
 //! engine. List each new one at the end of this file.
 
 pub mod checkpoint;
+mod command;
 pub mod compare;
+pub mod entries;
 pub mod export;
+pub mod files;
+pub mod graph;
 pub mod health;
+mod labels;
 pub mod listing;
-pub mod model;
+pub mod objects;
+mod page;
 pub mod remote;
 pub mod rows;
+pub mod sizes;
 pub mod table;
 pub mod tensor;
 
 use ckptscope::table::family::Types;
 use ckptscope::{Result, bail};
+pub use page::Page;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -80,18 +88,19 @@ queries! {
     checkpoint::Sample,
     checkpoint::Steps,
     checkpoint::Open,
-    checkpoint::Entries,
-    checkpoint::Identify,
+    entries::Entries,
+    entries::Locate,
+    entries::Identify,
     health::Check,
     health::Statistics,
     health::Restore,
     health::Evict,
     remote::Watch,
     listing::TextLines,
-    model::Weigh,
-    model::Objects,
-    model::ReadGraph,
-    model::Files,
+    sizes::Weigh,
+    objects::Objects,
+    graph::ReadGraph,
+    files::Files,
     tensor::Introduce,
     tensor::Values,
     tensor::Draw,

@@ -7,7 +7,7 @@ use ckptscope::{Result, error};
 use gloo::timers::future::TimeoutFuture;
 use serde::{Deserialize, Serialize};
 
-use super::{At, Query};
+use super::Query;
 use crate::worker::{Job, network};
 
 /// Milliseconds between two looks at a served folder…
@@ -66,24 +66,4 @@ impl Query for Watch {
             TimeoutFuture::new(LEAST_PAUSE.max(PAUSE_FACTOR * (js_sys::Date::now() - started)) as u32).await;
         }
     }
-}
-
-impl At {
-    /// The checkpoint as a PATH, from the folder that was opened. One with a delta applied is its folder's newest.
-    pub fn path(&self) -> String {
-        match self.label.split_once(" + ") {
-            Some((base, _)) => format!("./{}", split_path(base).0),
-            None => self.label.clone(),
-        }
-    }
-}
-
-/// A command line that a POSIX shell reads back as these `words`.
-pub fn command(words: &[&str]) -> Option<String> {
-    let quoted = |word: &&str| match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./,=".contains(c)) {
-        true if !word.is_empty() => (*word).to_owned(),
-        _ => format!("'{}'", word.replace('\'', r"'\''")),
-    };
-    let line = format!("ckptscope {}", words.iter().map(quoted).collect::<Vec<_>>().join(" "));
-    Some(ckptscope::text::printable(&line).into())
 }

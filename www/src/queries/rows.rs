@@ -15,7 +15,7 @@ use ckptscope::{Error, Result, text};
 use serde::{Deserialize, Serialize};
 
 use super::compare::Pair;
-use super::{Query, TableAt};
+use super::{Query, TableAt, command};
 use crate::worker::Job;
 
 /// Which of a table's rows. The engine works a list out once and keeps it.
@@ -44,18 +44,16 @@ impl List {
         let (path, name) = (&*table.at.path(), &*table.name);
         match self {
             Self::Compared(pair, list) => pair.command(&[name, "--list", list.name(), "-o", "-"]),
-            Self::All => super::remote::command(&["ls", path, name]),
+            Self::All => command::line(&["ls", path, name]),
             Self::Query(query) => {
                 let (verb, flags) = query_flags(query);
-                super::remote::command(
-                    &[vec![verb, path, name], flags.iter().map(String::as_str).collect()].concat(),
-                )
+                command::line(&[vec![verb, path, name], flags.iter().map(String::as_str).collect()].concat())
             }
             Self::Ids { text, features } => {
                 let one = text.len() < 200 && text.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
                 let ids: &[&str] = if one { &["--", text] } else { &["--ids-file", "FILE"] };
                 let flags = features.then_some("--features");
-                super::remote::command(&[&["get", path, name], flags.as_slice(), ids].concat())
+                command::line(&[&["get", path, name], flags.as_slice(), ids].concat())
             }
         }
     }

@@ -5,7 +5,7 @@ use ckptscope::job::buckets;
 use ckptscope::table::Summary;
 use serde::{Deserialize, Serialize};
 
-use super::{Query, TableAt};
+use super::{Query, TableAt, command};
 use crate::worker::Job;
 
 /// Describes a table: at once, and again when its rows are counted.
@@ -16,7 +16,7 @@ impl Query for Describe {
     type Reply = Summary;
 
     fn command(&self) -> Option<String> {
-        super::remote::command(&["ls", &self.0.at.path(), &self.0.name])
+        command::line(&["ls", &self.0.at.path(), &self.0.name])
     }
 
     async fn answer(self, job: &Job) -> Result<Summary> {

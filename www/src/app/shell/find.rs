@@ -7,21 +7,36 @@ use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlTextAreaElement};
 use yew::prelude::*;
 
-use crate::app::{use_env, widgets};
+use crate::app::{Env, use_env, widgets};
 
 /// Milliseconds without typing after which the search starts.
 const PAUSE: u32 = 250;
 /// Longer text is searched but kept out of the box, where thousands of lines would freeze the page.
 const LONGEST_SHOWN: usize = 8000;
 
+/// The names and labels of what can be searched. A tensor can, by row number, where nothing else could be meant.
+fn tables(env: &Env) -> Vec<(String, String)> {
+    let mut tables = env.overview.largest_tables.clone();
+    let meant = tables.is_empty() || env.route().get("tab") == Some("lookup");
+    let in_view = match (env.route().get("name"), env.entry.as_deref()) {
+        (_, Some(entry)) => {
+            (entry.is_table() || meant && !entry.sparse).then_some((&*entry.name, &*entry.label))
+        }
+        // Until the engine has said what it is, ids must not go to another table.
+        (name, None) => name.zip(name).filter(|_| meant || tables.len() < env.overview.table_count),
+    };
+    let unlisted = in_view.filter(|(own, _)| !tables.iter().any(|(name, _)| name == own));
+    tables.extend(unlisted.map(|(name, label)| (name.into(), label.into())));
+    tables
+}
+
 #[component]
 pub(super) fn FindBox() -> Html {
     let env = use_env();
     let (area, timer) = (use_node_ref(), use_mut_ref(|| None::<Timeout>));
-    let (route, tables) = (env.route(), &env.overview.tables);
-    let largest = env.overview.largest.iter().find(|entry| entry.kind.is_none()).map(|entry| &entry.name);
-    let table =
-        tables.iter().find(|table| route.get("name") == Some(table)).or(largest).or(tables.first()).cloned();
+    let (route, tables) = (env.route(), tables(&env));
+    let table = tables.iter().find(|(name, _)| route.get("name") == Some(name)).or(tables.first());
+    let table = table.map(|(name, _)| name.clone());
     // The text is the user's while they type, and follows the route when that moves.
     let held = route.get("ids").filter(|ids| ids.len() > LONGEST_SHOWN);
     let shown = route.get("ids").filter(|_| held.is_none()).unwrap_or_default().to_owned();
@@ -35,29 +50,7 @@ pub(super) fn FindBox() -> Html {
             .filter(|area| area.value() != *ids)
             .inspect(|area| area.set_value(ids));
     });
-    use_effect_with(area.clone(), |area| {
-        let area = area.clone();
-        let listener = EventListener::new_with_options(
-            &document(),
-            "keydown",
-            EventListenerOptions::enable_prevent_default(),
-            move |event| {
-                let typing = event
-                    .target()
-                    .and_then(|target| target.dyn_into::<Element>().ok())
-                    .is_some_and(|target| target.matches("input, textarea, select") == Ok(true));
-                if let Some(area) = area
-                    .cast::<HtmlTextAreaElement>()
-                    .filter(|_| !typing && event.unchecked_ref::<KeyboardEvent>().key() == "/")
-                {
-                    event.prevent_default();
-                    _ = area.focus();
-                    area.select();
-                }
-            },
-        );
-        move || drop(listener)
-    });
+    use_slash_key(area.clone());
     let search_for = {
         let (router, timer) = (env.router.clone(), timer.clone());
         Callback::from(move |(table, ids): (String, String)| {
@@ -68,35 +61,10 @@ pub(super) fn FindBox() -> Html {
             if refining { router.replace(route) } else { router.go(route) }
         })
     };
-    use_effect({
-        let (area, table, search_for) = (area.clone(), table.clone(), search_for.clone());
-        move || {
-            let listener = area.cast::<HtmlTextAreaElement>().zip(table).map(|(area, table)| {
-                EventListener::new_with_options(
-                    &area.clone(),
-                    "beforeinput",
-                    EventListenerOptions::enable_prevent_default(),
-                    move |event| {
-                        if let Some(pasted) = event
-                            .unchecked_ref::<InputEvent>()
-                            .data()
-                            .filter(|pasted| pasted.len() > LONGEST_SHOWN)
-                        {
-                            event.prevent_default();
-                            _ = area.set_range_text("");
-                            let typed = area.value();
-                            area.set_value("");
-                            search_for.emit((
-                                table.clone(),
-                                if typed.is_empty() { pasted } else { format!("{typed}\n{pasted}") },
-                            ));
-                        }
-                    },
-                )
-            });
-            move || drop(listener)
-        }
-    });
+    use_long_paste(
+        area.clone(),
+        table.clone().map(|table| search_for.reform(move |ids| (table.clone(), ids))),
+    );
     let Some(table) = table else { return Html::default() };
     let search = {
         let (area, held) = (area.clone(), held.unwrap_or_default().to_owned());
@@ -125,14 +93,60 @@ pub(super) fn FindBox() -> Html {
             }
         }
     };
-    // A list of thousands would be slow to open and useless to scroll; the sidebar reaches the rest.
-    let listed = tables.iter().enumerate().filter(|(number, name)| *number < 200 || **name == table);
     html! {
         <div class="find" role="search">
             <textarea ref={area} rows="1" aria-label="Find ids" {placeholder} spellcheck="false" {oninput} {onkeydown} />
             if tables.len() > 1 {
-                { widgets::select("Table to search", listed.map(|(_, name)| (name.clone(), format!("in {name}"))), &table, search) }
+                { widgets::select("Table to search", tables.iter().map(|(name, label)| (name.clone(), format!("in {label}"))), &table, search) }
             }
         </div>
     }
+}
+
+/// Makes `/` move the focus to `area`, unless the user is typing elsewhere.
+#[hook]
+fn use_slash_key(area: NodeRef) {
+    use_effect_with(area, |area| {
+        let area = area.clone();
+        let listener = EventListener::new_with_options(
+            &document(),
+            "keydown",
+            EventListenerOptions::enable_prevent_default(),
+            move |event| {
+                let typing = event
+                    .target()
+                    .and_then(|target| target.dyn_into::<Element>().ok())
+                    .is_some_and(|target| target.matches("input, textarea, select") == Ok(true));
+                if let Some(area) = area
+                    .cast::<HtmlTextAreaElement>()
+                    .filter(|_| !typing && event.unchecked_ref::<KeyboardEvent>().key() == "/")
+                {
+                    event.prevent_default();
+                    _ = area.focus();
+                    area.select();
+                }
+            },
+        );
+        move || drop(listener)
+    });
+}
+
+/// Hands a long paste to `search`, with what was typed before it, and keeps it out of `area`.
+#[hook]
+fn use_long_paste(area: NodeRef, search: Option<Callback<String>>) {
+    use_effect(move || {
+        let listener = area.cast::<HtmlTextAreaElement>().zip(search).map(|(area, search)| {
+            let (target, options) = (area.clone(), EventListenerOptions::enable_prevent_default());
+            EventListener::new_with_options(&target, "beforeinput", options, move |event| {
+                let pasted = event.unchecked_ref::<InputEvent>().data();
+                let Some(pasted) = pasted.filter(|pasted| pasted.len() > LONGEST_SHOWN) else { return };
+                event.prevent_default();
+                _ = area.set_range_text("");
+                let typed = area.value();
+                area.set_value("");
+                search.emit(if typed.is_empty() { pasted } else { format!("{typed}\n{pasted}") });
+            })
+        });
+        move || drop(listener)
+    });
 }

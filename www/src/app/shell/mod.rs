@@ -5,18 +5,20 @@ mod sidebar;
 
 use std::rc::Rc;
 
+use ckptscope::job::check::Report;
 use ckptscope::source::split_path;
 use ckptscope::table::family::Types;
 use find::FindBox;
-use gloo::utils::{document, document_element, window};
+use gloo::utils::document;
 use sidebar::Sidebar;
 use yew::prelude::*;
 
 use super::ask::use_query;
 use super::route::Router;
-use super::{Env, Intake, views, widgets};
+use super::{Env, Intake, theme, views, widgets};
 use crate::queries::At;
 use crate::queries::checkpoint::Open;
+use crate::queries::entries::Identify;
 
 #[derive(PartialEq, Properties)]
 pub(super) struct Props {
@@ -56,23 +58,28 @@ pub(super) fn Shell(Props { router, steps, drop, intake, controls, on_missing, c
     let set_types = Callback::from(move |new: Types| {
         types.set(types.iter().filter(|old| old.table != new.table).cloned().chain([new.clone()]).collect())
     });
-    let env = opened.map(|(at, overview)| Env {
-        router: router.clone(),
-        at,
-        steps: steps.clone(),
-        overview,
-        set_types,
+    let (at, name) = (opened.as_ref().map(|(at, _)| at.clone()), router.route.get("name"));
+    let entry = use_query(at.zip(name).map(|(at, name)| Identify(at, name.into())));
+    let reports = use_state(Vec::<(At, Rc<Report>)>::new);
+    let env = opened.map(|(at, overview)| {
+        let checked = reports.iter().find(|(own, _)| *own == at).map(|(_, report)| report.clone());
+        let (reports, own) = (reports.clone(), at.clone());
+        let set_checked = Callback::from(move |report| {
+            let others = reports.iter().filter(|(at, _)| at.drop == own.drop && at.label != own.label);
+            reports.set(others.cloned().chain([(own.clone(), report)]).collect());
+        });
+        let (router, steps, entry) = (router.clone(), steps.clone(), entry.reply);
+        Env { router, at, steps, overview, entry, checked, set_checked, set_types }
     });
     let within = |content: Html| {
         env.clone()
             .map(|env| html! { <ContextProvider<Env> context={env}>{ content }</ContextProvider<Env>> })
     };
-    let choices = steps.iter().map(|step| (step.clone(), views::step_name(steps, step).to_owned()));
     html! {
         <div class="shell">
             <header>
-                { router.link(router.route.home(), "brand", false, widgets::brand()) }
-                { widgets::select("Checkpoint", choices, label, router.setting("step")) }
+                <span class="brand">{ router.link(router.route.home(), false, widgets::brand()) }</span>
+                { widgets::select("Checkpoint", super::steps::named(steps), label, router.setting("step")) }
                 <div class="grow">{ within(html! { <FindBox /> }) }</div>
                 if let Some(controls) = controls {
                     { controls.clone() }
@@ -81,38 +88,18 @@ pub(super) fn Shell(Props { router, steps, drop, intake, controls, on_missing, c
                     <button onclick={&intake.pick_folder}>{ "Add a folder" }</button>
                 }
                 <button onclick={&intake.close}>{ "Close" }</button>
-                { theme_button() }
+                { theme::button() }
             </header>
             { within(html! { <Sidebar /> }) }
             <main>
                 { children.clone() }
                 { gone.as_ref().map(widgets::failure) }
+                if quick.standing.error.is_some() { <h1>{ "Cannot open " }{ widgets::path(label) }</h1> }
                 { quick.standing.view("Reading the index") }
                 { full.standing.view("Reading the graph") }
+                { entry.standing.view("Opening") }
                 { within(html! { <views::Current /> }) }
             </main>
         </div>
     }
-}
-
-/// Applies the `chosen` theme and remembers it, or else the one that was chosen before.
-pub(super) fn apply_theme(chosen: Option<&str>) {
-    let storage = window().local_storage().ok().flatten();
-    _ = storage.as_ref().zip(chosen).map(|(storage, theme)| storage.set_item("ckptscope-theme", theme));
-    let theme = chosen.map(String::from).or_else(|| storage?.get_item("ckptscope-theme").ok()?);
-    _ = theme.map(|theme| document_element().set_attribute("data-theme", &theme));
-}
-
-pub(super) fn theme_button() -> Html {
-    let onclick = |_| {
-        let system_dark = window()
-            .match_media("(prefers-color-scheme: dark)")
-            .ok()
-            .flatten()
-            .is_some_and(|query| query.matches());
-        let dark =
-            document_element().get_attribute("data-theme").map_or(system_dark, |theme| theme == "dark");
-        apply_theme(Some(if dark { "light" } else { "dark" }));
-    };
-    html! { <button class="theme" {onclick} aria-label="Switch between light and dark" title="Switch between light and dark" /> }
 }

@@ -1,6 +1,5 @@
 //! The pages of a checkpoint, and a searchable list of its tables and tensors.
 
-use ckptscope::bundle::short_name;
 use ckptscope::problem::Severity;
 use ckptscope::text;
 use web_sys::HtmlInputElement;
@@ -9,7 +8,7 @@ use yew::prelude::*;
 use crate::app::ask::use_query;
 use crate::app::widgets::grid::{Grid, Window};
 use crate::app::{use_env, views, widgets};
-use crate::queries::checkpoint::{Entries, Entry};
+use crate::queries::entries::{Entries, Entry, Locate};
 
 const ROW_HEIGHT: u32 = 42;
 
@@ -25,32 +24,35 @@ pub(super) fn Sidebar() -> Html {
     }))
     .latest;
     let (route, total) = (env.route(), page.as_ref().map_or(0, |page| page.total));
-    let entry = {
-        let page = page.clone();
-        move |number: u64| -> Option<Entry> {
-            page.as_ref().and_then(|page| page.entries.get(number.checked_sub(page.first)? as usize).cloned())
-        }
-    };
+    // The list follows a link that leads to a table or tensor.
+    let sought = route.get("name").filter(|_| search.is_empty());
+    let located =
+        use_query(sought.map(|name| Locate(env.at.clone(), name.into()))).reply.and_then(|line| *line);
+    use_effect_with(located, {
+        let cursor = cursor.setter();
+        move |line| _ = line.map(|line| cursor.set(Some(line)))
+    });
+    let entry = |number: u64| page.as_ref()?.get(number);
     let line = |number: u64| {
-        let Some(Entry { name, kind, detail, bytes, .. }) = entry(number) else {
+        let Some(Entry { name, label, kind, detail, bytes, .. }) = entry(number) else {
             return html! { <div class="entry" /> };
         };
         let (current, class) =
-            (route.get("name") == Some(&name), if kind.is_none() { "dot table" } else { "dot tensor" });
+            (route.get("name") == Some(name), if kind.is_none() { "dot table" } else { "dot tensor" });
         html! {
             <div class={classes!("entry", (*cursor == Some(number)).then_some("cursor"))} role="option" aria-selected={current.to_string()}
-                title={text::printable(&name).into_owned()} onclick={env.router.to(views::item_route(route, &name))}>
+                title={text::printable(name).into_owned()} onclick={env.router.to(views::item_route(route, name))}>
                 <span {class} />
-                <span class="name">{ widgets::name(short_name(&name)) }</span>
-                <span class="detail"><span>{ detail }</span><span>{ text::bytes(bytes) }</span></span>
+                { widgets::label(label) }
+                <span class="detail"><span>{ detail }</span><span>{ text::bytes(*bytes) }</span></span>
             </div>
         }
     };
-    let lines: Html = window.rows.clone().take_while(|number| *number < total).map(line).collect();
     let open = {
-        let router = env.router.clone();
+        let (router, page) = (env.router.clone(), page.clone());
         Callback::from(move |number| {
-            _ = entry(number).map(|entry| router.go(views::item_route(&router.route, &entry.name)))
+            let entry = page.as_ref().and_then(|page| page.get(number));
+            _ = entry.map(|entry| router.go(views::item_route(&router.route, &entry.name)))
         })
     };
     let oninput = {
@@ -62,23 +64,28 @@ pub(super) fn Sidebar() -> Html {
     };
     let first = open.clone();
     let open_first = move |event: KeyboardEvent| _ = (event.key() == "Enter").then(|| first.emit(0));
-    let errors = env.overview.problems.iter().filter(|problem| problem.severity == Severity::Error).count();
-    let page_link = |(tab, title): &(&str, &'static str)| {
-        let current = route.get("name").is_none() && route.get("tab").unwrap_or_default() == *tab;
-        let badge = (tab.is_empty() && errors > 0)
-            .then(|| html! { <span class="badge error">{ text::counted(errors as u64, "error") }</span> });
-        env.router.link(route.home().with("tab", tab), "", current, html! { <>{ *title }{ badge }</> })
+    let (problems, flagged) = match &env.checked {
+        Some(report) => (&report.problems, "check"),
+        None => (&env.overview.problems, ""),
+    };
+    let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count() as u64;
+    let more = if env.checked.is_none() && env.overview.unlisted_problems > 0 { "at least " } else { "" };
+    let page_link = |(tab, title): (&str, &'static str)| {
+        let current = route.get("name").is_none() && route.get("tab").unwrap_or_default() == tab;
+        let badge = (tab == flagged && errors > 0)
+            .then(|| html! { <span class="badge error">{ more }{ text::counted(errors, "error") }</span> });
+        env.router.link(route.home().with("tab", tab), current, html! { <>{ title }{ badge }</> })
     };
     html! {
         <aside aria-label="Contents">
-            <nav aria-label="Checkpoint pages">{ for views::PAGES.iter().map(page_link) }</nav>
+            <nav aria-label="Checkpoint pages">{ for views::pages(&env.overview).map(page_link) }</nav>
             <input type="search" aria-label="Search tables and tensors" placeholder="Search tables and tensors" {oninput} onkeydown={open_first} />
             if page.is_some() && total == 0 {
                 <p class="muted">{ if search.is_empty() { "This checkpoint holds no tensors." } else { "No name holds these words." } }</p>
             } else {
                 <Grid key={(*search).clone()} label="Tables and tensors" role="listbox" rows={total} row_height={ROW_HEIGHT} selected={*cursor}
-                    on_window={widgets::setter(&window)} on_select={move |number| cursor.set(Some(number))} on_open={open}>
-                    { lines }
+                    on_window={widgets::setter(&window)} on_select={widgets::setter(&cursor).reform(Some)} on_open={open}>
+                    { window.draw(total, line) }
                 </Grid>
             }
         </aside>

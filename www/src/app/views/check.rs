@@ -1,7 +1,7 @@
 //! Whether the checkpoint is sound.
 
+use ckptscope::job::check::Report;
 use ckptscope::problem::Severity;
-use ckptscope::text;
 use yew::prelude::*;
 
 use crate::app::ask::use_query;
@@ -11,42 +11,54 @@ use crate::queries::health::Check;
 /// More findings than this would stall the page.
 const MOST_SHOWN: usize = 200;
 
+/// A report's outcome, with `more` beside it.
+pub(super) fn verdict(report: &Report, more: Html) -> Html {
+    let worst = report.problems.first().map(|problem| problem.severity);
+    let tone = worst.filter(|worst| *worst != Severity::Info).map_or("verified", Severity::name);
+    html! { <div class={classes!("notice", tone)} role="status"><strong>{ report.verdict() }</strong>{ more }</div> }
+}
+
 #[component]
 pub(super) fn CheckView() -> Html {
     let env = use_env();
-    let depth = env.route().get("run");
-    let check =
-        use_query(depth.map(|depth| Check { at: env.at.clone(), checksums_only: depth == "checksums" }));
-    let problems = check.reply.as_ref().map_or(&env.overview.problems, |report| &report.problems);
-    let verdict = check.reply.as_ref().filter(|_| !check.standing.running).map(|report| {
-        let worst = report.problems.first().map(|problem| problem.severity).filter(|worst| *worst != Severity::Info);
-        let rest = if depth == Some("checksums") { " Ids and values were not examined." } else { "" };
-        html! { <div class={classes!("notice", worst.map_or("verified", Severity::name))} role="status"><strong>{ report.verdict() }{ rest }</strong></div> }
+    let depth = if env.checked.is_some() { Some("all") } else { env.route().get("run") };
+    let checksums_only = depth == Some("checksums");
+    let check = use_query(
+        depth.filter(|_| env.checked.is_none()).map(|_| Check { at: env.at.clone(), checksums_only }),
+    );
+    let report = env.checked.clone().or(check.reply.as_deref().cloned());
+    let ended = report.clone().filter(|_| !check.standing.running);
+    use_effect_with((env.at.clone(), ended.is_some() && !checksums_only), {
+        let (ended, keep) = (ended.clone(), env.set_checked.clone());
+        move |(_, whole)| _ = ended.filter(|_| *whole).map(|report| keep.emit(report))
     });
-    let button = |depth: &str| env.router.to(env.route().with("run", depth));
+    let (problems, unlisted) = match &report {
+        Some(report) => (&report.problems, report.problems.len().saturating_sub(MOST_SHOWN)),
+        None => (&env.overview.problems, env.overview.unlisted_problems),
+    };
+    let run = |depth: &str| env.router.to(env.route().with("run", depth));
     html! {
         <div class="page">
             <h1>{ "Check" }</h1>
-            <p class="muted about">
-                { format!("Reads all {} once: checksums, duplicate and misplaced ids, slots, NaN and absurd values.", text::bytes(env.overview.bytes)) }
-            </p>
+            <p class="muted about">{ "Reads everything once: checksums, duplicate and misplaced ids, slots, NaN and absurd values." }</p>
             if depth != Some("all") {
                 <div class="toolbar">
-                    <button class="primary" onclick={button("all")}>{ "Check everything" }</button>
-                    if depth.is_none() { <button onclick={button("checksums")}>{ "Checksums only" }</button> }
+                    <button class="primary" onclick={run("all")}>{ "Check everything" }</button>
+                    if depth.is_none() { <button onclick={run("checksums")}>{ "Checksums only" }</button> }
                 </div>
             }
             { check.standing.view("Checking") }
-            { verdict }
+            { widgets::maybe(ended.map(|report| verdict(&report, widgets::maybe(checksums_only.then_some("Ids and values were not examined."))))) }
             if depth.is_none() {
                 <h2>{ "What the index and the file sizes show" }</h2>
                 if problems.is_empty() { <p class="muted">{ "Nothing wrong so far." }</p> }
             }
             if !problems.is_empty() {
-                { widgets::problems(&env.router, &problems[..problems.len().min(MOST_SHOWN)]) }
+                { widgets::problems(&env, &problems[..problems.len().min(MOST_SHOWN)]) }
             }
-            if problems.len() > MOST_SHOWN {
-                <p class="muted">{ format!("{} more; `ckptscope check` lists them.", text::count((problems.len() - MOST_SHOWN) as u64)) }</p>
+            { widgets::unlisted(unlisted, "check") }
+            if !env.overview.has_graph {
+                <p class="muted">{ "There is no graph among the files. With the checkpoint's .meta file or the model's saved_model.pb, this also lists what a restore expects and would not find." }</p>
             }
         </div>
     }

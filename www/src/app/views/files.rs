@@ -10,10 +10,10 @@ use super::sizes;
 use crate::app::ask::use_query;
 use crate::app::use_env;
 use crate::app::widgets::grid::{Grid, Window};
-use crate::app::widgets::text_list::TextList;
+use crate::app::widgets::text_list::{TextList, Width};
 use crate::app::widgets::{self, picture, setter};
-use crate::queries::listing::Listed;
-use crate::queries::model::Files;
+use crate::queries::files::Files;
+use crate::queries::listing::Listing;
 
 const ROW_HEIGHT: u32 = 32;
 /// Files in view at once.
@@ -21,16 +21,16 @@ const MOST_ROWS: u64 = 8;
 
 #[component]
 pub(super) fn FilesView() -> Html {
-    const ENTRY: &[(&str, u32)] = &[
-        ("key", 14),
-        ("dtype", 3),
-        ("shape", 4),
-        (">shard", 2),
-        (">offset", 4),
-        (">size", 4),
-        ("crc32c", 3),
-        ("slices", 6),
-        ("index", 4),
+    const ENTRY: &[(&str, Width)] = &[
+        ("Key", Width::Share(6)),
+        ("Type", Width::Word(9)),
+        ("Shape", Width::Share(2)),
+        ("Shard", Width::Figure(5)),
+        ("Offset", Width::Figure(13)),
+        ("Size", Width::Figure(13)),
+        ("CRC-32C", Width::Word(8)),
+        ("Slices", Width::Share(1)),
+        ("Index", Width::Ending(2)),
     ];
     let env = use_env();
     let (route, raw) = (env.route(), env.route().get("raw").is_some());
@@ -39,12 +39,12 @@ pub(super) fn FilesView() -> Html {
         <div class="page">
             <h1>{ "Files" }</h1>
             <nav class="tabs" aria-label="Views">
-                { env.router.link(route.with("raw", ""), "", !raw, html! { "Bytes" }) }
-                { env.router.link(route.with("raw", 1), "", raw, html! { "Index entries" }) }
+                { env.router.link(route.with("raw", ""), !raw, html! { "Bytes" }) }
+                { env.router.link(route.with("raw", 1), raw, html! { "Index entries" }) }
             </nav>
             if raw {
                 <div class="toolbar">{ widgets::field("Keys that hold", search, "text", env.router.setting("key")) }</div>
-                <TextList label="Index entries" listed={Listed::RawEntries(env.at.clone(), search.into())} columns={ENTRY} />
+                <TextList label="Index entries" listing={Listing::RawEntries(env.at.clone(), search.into())} columns={ENTRY} />
             } else {
                 <Bytes key={env.at.label.clone()} />
             }
@@ -72,13 +72,19 @@ fn strip(map: &FileMap) -> Html {
 
 #[component]
 fn Bytes() -> Html {
-    const EXTENT: &[(&str, u32)] =
-        &[(">offset", 3), (">bytes", 3), ("tensor", 10), ("table", 5), ("purpose", 4), ("fault", 4)];
+    const EXTENT: &[(&str, Width)] = &[
+        ("Offset", Width::Figure(17)),
+        ("Bytes", Width::Figure(17)),
+        ("Tensor", Width::Ending(4)),
+        ("Table", Width::Ending(2)),
+        ("Purpose", Width::Word(16)),
+        ("Fault", Width::Share(1)),
+    ];
     let (env, window, selected) = (use_env(), use_state_eq(Window::default), use_state_eq(|| 0));
     let asked = use_query(Some(Files(env.at.clone(), window.with_margin())));
     let Some(page) = asked.latest else { return asked.standing.view("Mapping the files") };
     let draw = |number: u64| {
-        let Some(map) = number.checked_sub(page.first).and_then(|at| page.files.get(at as usize)) else {
+        let Some(map) = page.get(number) else {
             return html! { <div class="line" /> };
         };
         let size = match (&map.unusable, map.end() > map.bytes) {
@@ -90,25 +96,24 @@ fn Bytes() -> Html {
         };
         html! {
             <div class="line" role="row" aria-selected={(*selected == number).to_string()} onclick={setter(&selected).reform(move |_| number)}>
-                <div class="cell text file" role="gridcell" title={text::printable(&map.path).into_owned()}>{ widgets::name(split_path(&map.path).1) }</div>
-                <div class="cell" role="gridcell">{ size }</div>
+                <div class="cell text ending file" role="gridcell" title={text::printable(&map.path).into_owned()}>{ widgets::name(split_path(&map.path).1) }</div>
+                <div class="cell size" role="gridcell">{ size }</div>
                 <div class="grow" role="gridcell" aria-label="Map of its bytes">{ strip(map) }</div>
             </div>
         }
     };
-    let body: Html = window.rows.clone().take_while(|number| *number < page.total).map(draw).collect();
     html! {
         <>
             <div class="files" style={format!("height:{}px", page.total.clamp(1, MOST_ROWS) as u32 * ROW_HEIGHT + 2)}>
                 <Grid label="Data files" rows={page.total} row_height={ROW_HEIGHT} selected={*selected} on_window={setter(&window)} on_select={setter(&selected)}>
-                    { body }
+                    { window.draw(page.total, draw) }
                 </Grid>
             </div>
             <p class="legend muted">
                 { for Purpose::ALL.map(sizes::key) }
                 <span class="dot gap" />{ "no tensor" }<span class="dot overlap" />{ "absent, or claimed twice" }
             </p>
-            <TextList key={*selected} label="Ranges of the selected file" listed={Listed::Extents(env.at.clone(), *selected as usize)} columns={EXTENT} />
+            <TextList key={*selected} label="Ranges of the selected file" listing={Listing::Extents(env.at.clone(), *selected as usize)} columns={EXTENT} />
         </>
     }
 }

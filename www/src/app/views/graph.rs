@@ -8,7 +8,7 @@ use yew::prelude::*;
 use crate::app::ask::use_query;
 use crate::app::widgets::{self, name};
 use crate::app::{Env, use_env};
-use crate::queries::model::{ReadGraph, Stated};
+use crate::queries::graph::{ReadGraph, Stated};
 
 /// Items in each list; `ckptscope tree` prints them all.
 const MOST_LISTED: usize = 500;
@@ -22,14 +22,14 @@ pub(super) fn GraphView() -> Html {
     let content = asked.reply.as_deref().map(|stated| match stated {
         Some(stated) => sections(&env, stated),
         None if env.overview.graph_pending => html! { <p class="empty">{ "The graph has not been read yet." }</p> },
-        None if !unreadable.is_empty() => widgets::problems(&env.router, &unreadable),
+        None if !unreadable.is_empty() => widgets::problems(&env, &unreadable),
         None => html! { <p class="empty">{ "There is no graph among the files. Add the checkpoint's .meta file, or the model's saved_model.pb." }</p> },
     });
-    html! { <div class="page scrolls graph"><h1>{ "Graph" }</h1>{ asked.standing.view("Opening") }{ content }</div> }
+    html! { <div class="page graph"><h1>{ "Graph" }</h1>{ asked.standing.view("Opening") }{ content }</div> }
 }
 
 fn rest(count: usize) -> Html {
-    html! { if count > MOST_LISTED { <p class="muted">{ format!("{} more; the command lists them all.", text::count((count - MOST_LISTED) as u64)) }</p> } }
+    widgets::unlisted(count.saturating_sub(MOST_LISTED), "tree")
 }
 
 fn sections(env: &Env, Stated { metas, unsaved, expected, problems, tables }: &Stated) -> Html {
@@ -37,7 +37,7 @@ fn sections(env: &Env, Stated { metas, unsaved, expected, problems, tables }: &S
         let settings = settings.iter().map(
             |(what, value)| html! { <div><span class="muted">{ what }{ " " }</span>{ name(value) }</div> },
         );
-        vec![env.router.link(env.route().item(table), "", false, name(table)), settings.collect()]
+        vec![env.link(env.route().item(table), widgets::path(table)), settings.collect()]
     };
     let state = |state: &Unsaved| {
         let ops = state.ops.iter().take(MOST_LISTED).map(
@@ -61,7 +61,7 @@ fn sections(env: &Env, Stated { metas, unsaved, expected, problems, tables }: &S
             { for metas.iter().map(meta) }
             <h2>{ "What its saver expects" }</h2>
             if !problems.is_empty() {
-                { widgets::problems(&env.router, &listed) }{ rest(problems.len()) }
+                { widgets::problems(env, &listed) }{ rest(problems.len()) }
             } else if *expected == 0 {
                 <p class="muted">{ "The graph has no saver that lists its tensors." }</p>
             } else {
@@ -69,13 +69,13 @@ fn sections(env: &Env, Stated { metas, unsaved, expected, problems, tables }: &S
             }
             if !tables.is_empty() {
                 <h2>{ "Tables" }</h2>
-                { widgets::table("What the graph states of tables", &["table", "stated"], tables.iter().take(MOST_LISTED).map(table)) }{ rest(tables.len()) }
+                { widgets::table("What the graph states of tables", &["Table", "Stated"], tables.iter().take(MOST_LISTED).map(table)) }{ rest(tables.len()) }
             }
             <h2>{ "State that is not saved" }</h2>
             if unsaved.is_empty() {
                 <p class="muted">{ "The graph has no sparse tensor maps, queues or static tables." }</p>
             } else {
-                { widgets::table("State that is not saved", &["shared name", "ops that share it", "after a restore it"], unsaved.iter().take(MOST_LISTED).map(state)) }{ rest(unsaved.len()) }
+                { widgets::table("State that is not saved", &["Shared name", "Ops that share it", "After a restore it"], unsaved.iter().take(MOST_LISTED).map(state)) }{ rest(unsaved.len()) }
             }
         </>
     }
@@ -90,7 +90,7 @@ fn meta(meta: &Meta) -> Html {
         html! {
             <>
                 <h2>{ name(&format!("Signature {title}")) }<span class="muted">{ name(&signature.method) }</span></h2>
-                { widgets::table(&text::printable(title), &["side", "name", "type", "tensor"], rows) }{ rest(signature.arguments().count()) }
+                { widgets::table(&text::printable(title), &["Side", "Name", "Type", "Tensor"], rows) }{ rest(signature.arguments().count()) }
             </>
         }
     };

@@ -29,11 +29,10 @@ pub(super) fn HistoryTab(props: &TabProps) -> Html {
     let typed = env.route().get("id").unwrap_or_default();
     let asked = use_query((!typed.is_empty()).then(|| History(props.table.clone(), typed.into())));
     let line = |point: &Point| {
-        let route =
-            env.route().tab("lookup").with("step", &point.checkpoint).with("features", "").with("ids", typed);
+        let route = env.route().lookup_typed(typed).with("step", &point.checkpoint);
         let short = |figure: Option<f64>| widgets::maybe(figure.map(|figure| text::rounded(figure, 6)));
         vec![
-            env.router.link(route, "", false, widgets::name(&step(point))),
+            env.link(route, widgets::name(&step(point))),
             html! { <span class={classes!("badge", point.status.name())}>{ point.status.name() }</span> },
             short(point.norm),
             short(point.movement),
@@ -43,7 +42,7 @@ pub(super) fn HistoryTab(props: &TabProps) -> Html {
     };
     html! {
         <>
-            <div class="toolbar">{ widgets::field("Follow an id", typed, "any id", env.router.setting("id")) }</div>
+            <div class="toolbar id-field">{ widgets::field("Follow an id", typed, "any id", env.router.setting("id")) }</div>
             { asked.standing.view("Searching each step") }
             if let Some(points) = &asked.reply {
                 if points.len() == 1 {
@@ -59,11 +58,10 @@ pub(super) fn HistoryTab(props: &TabProps) -> Html {
     }
 }
 
-/// A line through the finite figures, from zero up, with a mark at each event. `None` if there are no figures.
+/// A line through the finite figures, from zero up, with a mark at each event. `None` if there are none.
 fn chart(points: &[Point], (title, figure): Series) -> Option<Html> {
-    points.iter().find_map(figure)?;
     let finite = |point: &Point| figure(point).filter(|value| value.is_finite());
-    let top = points.iter().filter_map(finite).fold(0.0, f64::max);
+    let top = points.iter().filter_map(finite).reduce(f64::max)?;
     let (first, last) = (points.first()?, points.last()?);
     let span = (last.step? - first.step?).max(1) as f64;
     let across = |point: &Point| 100.0 * (point.step.unwrap_or(0) - first.step.unwrap_or(0)) as f64 / span;

@@ -6,7 +6,7 @@ use yew::prelude::*;
 
 use super::table::TabProps;
 use crate::app::ask::use_query;
-use crate::app::widgets::row_list::RowList;
+use crate::app::views::row_list::RowList;
 use crate::app::{use_env, widgets};
 use crate::queries::rows::{Count, List};
 
@@ -14,7 +14,8 @@ use crate::queries::rows::{Count, List};
 pub(super) fn LookupTab(props: &TabProps) -> Html {
     let env = use_env();
     let strings = props.summary.key_dtype == DType::String;
-    let features = !strings && env.route().get("features").is_some();
+    let hashable = !strings && env.entry.as_ref().is_some_and(|entry| entry.is_table());
+    let features = hashable && env.route().get("features").is_some();
     let list = env
         .route()
         .get("ids")
@@ -23,6 +24,7 @@ pub(super) fn LookupTab(props: &TabProps) -> Html {
     let counted = use_query(list.clone().map(|list| Count(props.table.clone(), list)));
     let hint = match strings || features {
         true => "Type or paste strings in the box above, one to a line.",
+        false if !hashable => "Type or paste row numbers in the box above.",
         false => {
             "Type or paste ids in the box above: decimal, hex or unsigned, split by commas, spaces or lines."
         }
@@ -35,7 +37,7 @@ pub(super) fn LookupTab(props: &TabProps) -> Html {
         <>
             <div class="toolbar">
                 <span role="status">{ for tally }</span>
-                if !strings { { widgets::checkbox("These are feature strings; hash them as DeepRec does", features, as_features) } }
+                if hashable { { widgets::checkbox("These are feature strings; hash them as DeepRec does", features, as_features) } }
             </div>
             { counted.standing.view("Searching") }
             { match list.zip(counted.reply.as_ref()).filter(|(_, counted)| counted.rows > 0) {

@@ -2,6 +2,7 @@
 
 mod check;
 mod compare;
+mod export;
 mod files;
 mod graph;
 mod history;
@@ -10,6 +11,7 @@ mod objects;
 mod overview;
 mod partitions;
 mod query;
+mod row_list;
 mod rows;
 mod sizes;
 mod sparse;
@@ -20,39 +22,31 @@ mod tensor;
 mod values;
 mod what_if;
 
-use ckptscope::source::split_path;
-pub(super) use compare::SideBySide;
 use yew::prelude::*;
 
-use super::ask::use_query;
 use super::route::Route;
-use super::{Env, use_env};
-use crate::queries::checkpoint::Identify;
+use super::use_env;
+use crate::queries::checkpoint::Overview;
 
 /// The pages about a whole checkpoint: the route's tab, and the title.
-pub const PAGES: &[(&str, &str)] = &[
-    ("", "Overview"),
-    ("check", "Check"),
-    ("compare", "Compare"),
-    ("objects", "Objects"),
-    ("graph", "Graph"),
-    ("files", "Files"),
-];
+pub fn pages(overview: &Overview) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let always =
+        [("", "Overview"), ("check", "Check"), ("compare", "Compare"), ("objects", objects::title(overview))];
+    always.into_iter().chain(overview.has_graph.then_some(("graph", "Graph"))).chain([("files", "Files")])
+}
 
 /// The view that the route names.
 #[component]
 pub fn Current() -> Html {
     let env = use_env();
-    let name = env.route().get("name");
-    let entry = use_query(name.map(|name| Identify(env.at.clone(), name.into())));
-    match (name, entry.reply) {
+    match (env.route().get("name"), env.entry.as_deref()) {
         (Some(_), Some(entry)) if entry.sparse => {
             html! { <sparse::SparseView key={entry.name.clone()} name={entry.name.clone()} /> }
         }
         (Some(_), Some(entry)) => {
-            html! { <table::TableView key={entry.name.clone()} entry={(*entry).clone()} /> }
+            html! { <table::TableView key={entry.name.clone()} entry={entry.clone()} /> }
         }
-        (Some(_), None) => entry.standing.view("Opening"),
+        (Some(_), None) => Html::default(),
         (None, _) => match env.route().get("tab") {
             Some("check") => html! { <check::CheckView /> },
             Some("compare") => html! { <compare::CompareView /> },
@@ -67,32 +61,4 @@ pub fn Current() -> Html {
 /// The route to a table or tensor, on the tab that is in view if that is one of an item's.
 pub fn item_route(route: &Route, name: &str) -> Route {
     route.item(name).with("tab", route.get("name").and(route.get("tab")).unwrap_or_default())
-}
-
-/// A checkpoint's label, without the folders that all of `steps` share.
-pub fn step_name<'a>(steps: &[String], label: &'a str) -> &'a str {
-    let mut shared = split_path(label.split(" + ").next().unwrap_or(label)).0;
-    while !steps.iter().all(|other| other.starts_with(shared))
-        || label[shared.len()..] == *"variables" && !shared.is_empty()
-    {
-        shared = split_path(&shared[..shared.len() - 1]).0;
-    }
-    &label[shared.len()..]
-}
-
-/// Where else one row leads.
-pub(super) fn row_links(env: &Env, table: &str, id: &str) -> Html {
-    let lookup = env.route().item(table).with("tab", "lookup").with("features", "").with("ids", id);
-    let neighbours = env.route().item(table).with("tab", "query").with("near", id);
-    html! {
-        <>
-            if env.route().get("tab") != Some("lookup") {
-                { env.router.link(lookup, "", false, html! { "Look up" }) }
-            }
-            { env.router.link(neighbours, "", false, html! { "Neighbours" }) }
-            if env.steps.len() > 1 {
-                { env.router.link(env.route().item(table).with("tab", "history").with("id", id), "", false, html! { "History" }) }
-            }
-        </>
-    }
 }

@@ -9,10 +9,15 @@ use crate::app::ask::use_query;
 use crate::app::use_env;
 use crate::app::widgets::grid::{Grid, ROW_HEIGHT, Window};
 use crate::app::widgets::{self, setter};
-use crate::queries::model::{ObjectLine, Objects, Unfolded};
+use crate::queries::checkpoint::Overview;
+use crate::queries::objects::{ObjectLine, Objects, Unfolded};
 
 /// Deeper levels are not indented further.
 const DEEPEST_INDENT: usize = 16;
+
+pub(super) fn title(overview: &Overview) -> &'static str {
+    if overview.has_objects { "Objects" } else { "Scopes" }
+}
 
 #[component]
 pub(super) fn ObjectsView() -> Html {
@@ -31,7 +36,7 @@ pub(super) fn ObjectsView() -> Html {
     let Some(page) = asked.latest.clone() else { return asked.standing.view("Reading the objects") };
     let line = {
         let page = page.clone();
-        move |number: u64| page.lines.get(number.checked_sub(page.first)? as usize).cloned()
+        move |number: u64| page.lines.get(number).cloned()
     };
     // Opens or closes a line's node. A reference leads to the node's own place.
     let unfold = {
@@ -107,7 +112,6 @@ pub(super) fn ObjectsView() -> Html {
             </div>
         }
     };
-    let body: Html = window.rows.clone().take_while(|number| *number < page.total).map(draw).collect();
     let only_stored = unfolded.only_stored;
     let to_levels = |levels| {
         setter(&unfolded).reform(move |_| Unfolded {
@@ -117,34 +121,34 @@ pub(super) fn ObjectsView() -> Html {
         })
     };
     let now = (*unfolded).clone();
-    let about = match page.tracked {
+    let about = match env.overview.has_objects {
         true => format!(
             "Root: {}. An object that several others hold counts once; → marks the other places.",
             page.root
         ),
-        false => "This checkpoint has no object graph, so its names are grouped by scope.".into(),
+        false => "Tables and tensors, grouped by the parts of their names, with their sizes added up.".into(),
     };
     html! {
         <div class="page">
-            <h1>{ "Objects" }</h1>
+            <h1>{ title(&env.overview) }</h1>
             <p class="muted about">{ widgets::name(&about) }</p>
             <div class="toolbar">
                 <span class="buttons">
                     <button onclick={to_levels(usize::MAX)}>{ "Expand all" }</button>
                     <button onclick={to_levels(0)}>{ "Collapse all" }</button>
                 </span>
-                if page.tracked {
+                if env.overview.has_objects {
                     { widgets::checkbox("Only what stores data", only_stored, setter(&unfolded).reform(move |only_stored| Unfolded { only_stored, ..now.clone() })) }
                 }
             </div>
             <div class="listing objects" {onkeydown}>
-                <Grid label="Objects" role="treegrid" rows={page.total} head_height={ROW_HEIGHT} selected={*selected}
+                <Grid label="Objects" role="treegrid" rows={page.lines.total} head_height={ROW_HEIGHT} selected={*selected}
                     on_window={setter(&window)} on_select={setter(&selected).reform(Some)} on_open={&activate}>
                     <div class="line head last" role="row">
-                        { for [("text object", "name"), ("text kind", "kind"), ("", "size"), ("", "optimizer"), ("text detail", "detail")]
+                        { for [("text object", "Name"), ("text kind", "Kind"), ("", "Size"), ("", "Optimizer"), ("text detail", "Detail")]
                             .map(|(class, title)| html! { <div class={classes!("cell", class)} role="columnheader">{ title }</div> }) }
                     </div>
-                    { body }
+                    { window.draw(page.lines.total, draw) }
                 </Grid>
             </div>
         </div>

@@ -6,18 +6,14 @@ use yew::prelude::*;
 
 use super::table::TabProps;
 use crate::app::ask::use_query;
-use crate::app::route::Route;
 use crate::app::widgets::bars::{self, Bar};
+use crate::app::widgets::cell;
 use crate::app::widgets::grid::{Grid, ROW_HEIGHT, Window};
 use crate::app::{Env, use_env, widgets};
 use crate::queries::table::{Buckets, Describe};
 
 /// More partitions than this share bars.
 const MOST_BARS: usize = 1000;
-
-fn rows_route(env: &Env, partition: usize) -> Route {
-    env.route().tab("rows").with("partition", partition)
-}
 
 fn range(begin: Option<u64>, length: Option<u64>) -> String {
     match begin.zip(length) {
@@ -49,7 +45,10 @@ pub(super) fn PartitionsTab(props: &TabProps) -> Html {
             } else {
                 { strip(&env, &summary) }
                 { buckets.as_deref().and_then(Option::as_ref).map(|counts| bucket_chart(counts)) }
-                <Segments table={props.table.clone()} {summary} />
+                <Segments table={props.table.clone()} summary={summary.clone()} />
+                if summary.partitions.iter().flat_map(|own| &own.segments).any(|segment| segment.integrity == "unchecked") {
+                    <span class="legend muted">{ "A segment is unchecked until something has read all of it, as Check does." }</span>
+                }
             }
         </>
     }
@@ -90,8 +89,8 @@ fn strip(env: &Env, summary: &Summary) -> Html {
             height: rows(own) as f64 / tallest,
             class: if damaged { "damaged" } else { "" },
             title: format!("Partition {number}{among}: {}", text::join(details.into_iter().flatten())),
-            caption: (count <= 16).then(|| text::count(rows(own))),
-            onclick: Some(env.router.to(rows_route(env, number))),
+            caption: (count <= 32).then(|| format!("#{number}\n{}", text::count(rows(own)))),
+            onclick: Some(env.router.to(env.route().partition(number))),
         }
     };
     let mut bars: Vec<Bar> = (0..count).step_by(per_bar).map(bar).collect();
@@ -112,10 +111,8 @@ fn strip(env: &Env, summary: &Summary) -> Html {
             },
         ));
     }
-    let mean = summary
-        .rows
-        .filter(|rows| *rows > 0 && count > 1)
-        .map(|rows| (rows as f64 / count as f64 / tallest, "mean".into()));
+    let mean =
+        summary.rows.filter(|rows| *rows > 0 && count > 1).map(|rows| rows as f64 / count as f64 / tallest);
     let axis = match space {
         Some(space) => vec!["bucket 0".into(), (space / 2).to_string(), space.to_string()],
         None => vec!["partition 0".into(), (count - 1).to_string()],
@@ -150,22 +147,37 @@ fn Segments(TabProps { summary, .. }: &TabProps) -> Html {
         .flat_map(|(number, own)| (0..own.segments.len().max(1)).map(move |segment| (number, segment)))
         .collect();
     let any = |has: fn(&PartitionSummary) -> bool| summary.partitions.iter().any(has);
+    let digits = |number: Option<u64>| text::count(number.unwrap_or(0)).len();
+    let offsets =
+        summary.partitions.iter().flat_map(|own| &own.segments).filter_map(|segment| segment.offset);
+    let most_rows = summary.partitions.iter().filter_map(|own| own.rows).max();
+    // Two long numbers would crowd out the rest.
+    let ranged = summary.rows < Some(10_000_000);
+    // Each column's heading, the characters that it needs, whether it holds text, and whether it is shown.
     let headings = [
-        ("Partition", 1.0, true),
-        ("Server", 1.5, any(|own| own.server.is_some())),
-        ("Hash range", 1.5, any(|own| own.begin.is_some())),
-        ("Row range", 1.2 + summary.rows.unwrap_or(0).to_string().len() as f64 / 8.0, true),
-        ("Rows", 1.2, true),
-        ("Share", 0.7, true),
-        ("Segment", 1.5, true),
-        ("Bytes", 0.9, true),
-        ("Shard", 0.6, true),
-        ("Byte offset", 1.5, true),
-        ("State", 1.0, true),
+        ("Partition", 7, true, true),
+        ("Server", 14, true, any(|own| own.server.is_some())),
+        ("Hash range", 14, false, any(|own| own.begin.is_some())),
+        if ranged {
+            ("Row range", 2 * digits(summary.rows).max(4) + 2, false, true)
+        } else {
+            ("First row", digits(summary.rows), false, true)
+        },
+        ("Rows", digits(most_rows).max(4), false, true),
+        ("Share", 6, false, true),
+        ("Segment", 12, true, true),
+        ("Size", 7, false, true),
+        ("Shard", 5, false, true),
+        ("Byte offset", digits(offsets.max()).max(9), false, true),
+        ("State", 10, true, true),
     ];
     let cells = |role: &'static str, cells: [Html; 11]| -> Html {
-        let shown = cells.into_iter().zip(headings).filter(|(_, (.., shown))| *shown);
-        shown.map(|(cell, (_, weight, _))| html! { <div class="cell" {role} style={format!("flex:{weight} 1 0")}>{ cell }</div> }).collect()
+        let draw = |(content, (_, length, wordy, shown)): (Html, (&str, usize, bool, bool))| {
+            // Where room is short, long text gives way.
+            let style = format!("flex:1 {} {}px", u8::from(wordy && length > 10), cell::width(length));
+            shown.then(|| html! { <div class={classes!("cell", wordy.then_some("text"))} {role} {style}>{ content }</div> })
+        };
+        cells.into_iter().zip(headings).filter_map(draw).collect()
     };
     let draw = |(line, (number, index)): (u64, &(usize, usize))| {
         let (own, leads) = (&summary.partitions[*number], *index == 0 || line == window.rows.start);
@@ -181,12 +193,12 @@ fn Segments(TabProps { summary, .. }: &TabProps) -> Html {
         });
         html! {
             <div class={classes!("line", (*index == 0).then_some("leads"))} role="row" aria-selected={(*selected == Some(line)).to_string()}
-                title={segment.and_then(|segment| segment.file.clone())} onclick={env.router.to(rows_route(&env, *number))}>
+                title={segment.and_then(|segment| segment.file.clone())} onclick={env.router.to(env.route().partition(*number))}>
                 { cells("gridcell", [
                     lead(Some(own.label.clone().unwrap_or(number.to_string()))),
                     lead(own.server.clone()),
                     lead(Some(range(own.begin, own.length))),
-                    lead(Some(range(own.first_row, own.rows))),
+                    lead(own.first_row.zip(own.rows).filter(|(_, rows)| *rows > 0).map(|(first, rows)| if ranged { format!("{} – {}", text::count(first), text::count(first + rows - 1)) } else { text::count(first) })),
                     lead(own.rows.map(text::count)),
                     lead(own.rows.zip(summary.rows).map(|(rows, all)| text::percent(rows, all))),
                     widgets::maybe(column.map(|column| widgets::name(&column))),
@@ -204,7 +216,7 @@ fn Segments(TabProps { summary, .. }: &TabProps) -> Html {
     html! {
         <div class="segments">
             <Grid label="Segments" {rows} head_height={ROW_HEIGHT} selected={*selected} on_window={widgets::setter(&window)}
-                on_select={widgets::setter(&selected).reform(Some)} on_open={move |line| opener.router.go(rows_route(&opener, lines[line as usize].0))}>
+                on_select={widgets::setter(&selected).reform(Some)} on_open={move |line| opener.router.go(opener.route().partition(lines[line as usize].0))}>
                 <div class="line head last" role="row">{ cells("columnheader", headings.map(|(heading, ..)| html! { heading })) }</div>
                 { body }
             </Grid>

@@ -2,14 +2,15 @@
 
 use ckptscope::ids::{Parsed, Spelling};
 use ckptscope::job::query::{By, Metric, Query, Ranking};
+use ckptscope::table::{Role, Summary};
 use ckptscope::{Result, bail, error};
 use yew::prelude::*;
 
 use super::table::TabProps;
 use crate::app::ask::use_query;
 use crate::app::route::Route;
-use crate::app::widgets::row_list::RowList;
-use crate::app::{use_env, widgets};
+use crate::app::views::row_list::RowList;
+use crate::app::{Env, use_env, widgets};
 use crate::queries::rows::{Count, List};
 
 const USUAL_COUNT: &str = "100";
@@ -67,9 +68,6 @@ pub(super) fn QueryTab(props: &TabProps) -> Html {
         .iter()
         .flatten()
         .find_map(|query| Some(AttrValue::from(query.ranking.as_ref()?.by.score_name()?.to_owned())));
-    let example = |name: &str, value: &'static str, title: &'static str| {
-        router.link(route.tab("query").with(name, value), "", false, html! { title })
-    };
     html! {
         <>
             <div class="toolbar query">
@@ -93,11 +91,39 @@ pub(super) fn QueryTab(props: &TabProps) -> Html {
                     <RowList table={props.table.clone()} columns={props.columns()} {list} rows={counted.rows} {score} />
                 }
             } else if list.is_none() {
-                <div class="empty">
-                    <p>{ "Measures: id, norm, norm(COLUMN), COLUMN[DIMENSION], frequency, version, age. Conditions can also be nonfinite(COLUMN) and partition = N." }</p>
-                    <p>{ "Try " }{ example("by", "norm", "the largest norms") }{ ", " }{ example("where", "nonfinite", "rows with NaN or infinity") }{ " or " }{ example("where", "norm = 0", "rows of zeros") }{ "." }</p>
-                </div>
+                { examples(&env, &props.summary) }
             }
+        </>
+    }
+}
+
+/// Queries to start from, as far as the table has the columns for them.
+fn examples(env: &Env, summary: &Summary) -> Html {
+    let column = |role| summary.columns.iter().find(|column| column.role == role).map(|column| &column.name);
+    let aged = column(Role::Version).or(column(Role::Timestamp));
+    let examples = [
+        ("The largest norms", "by", Some("norm".into())),
+        ("Rows with NaN or infinity", "where", Some("nonfinite".into())),
+        ("Rows of zeros", "where", Some("norm = 0".into())),
+        ("The largest optimizer state", "by", column(Role::Slot).map(|slot| format!("norm({slot})"))),
+        ("Rare ids", "where", column(Role::Frequency).map(|frequency| format!("{frequency} < 3"))),
+        ("The ids that were updated longest ago", "by", aged.map(|_| "age".into())),
+        (
+            "Short rows in one partition",
+            "where",
+            (summary.partitions.len() > 1).then(|| "partition = 0 and norm < 1".into()),
+        ),
+    ];
+    let line = |(title, field, typed): (&'static str, &str, Option<String>)| {
+        let (typed, label) = (typed?, if field == "by" { "Rank by " } else { "Where " });
+        let spelled =
+            html! { <><span class="muted">{ label }</span><code>{ widgets::name(&typed) }</code></> };
+        Some(vec![env.link(env.route().tab("query").with(field, &typed), title), spelled])
+    };
+    html! {
+        <>
+            <div>{ widgets::table("Examples", &["Try", "As typed"], examples.into_iter().filter_map(line)) }</div>
+            <p class="muted">{ "Measures: id, norm, norm(COLUMN), COLUMN, COLUMN[DIMENSION], age and nonfinite(COLUMN). Compare them with <, <=, >, >=, = or !=." }</p>
         </>
     }
 }

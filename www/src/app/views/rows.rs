@@ -5,7 +5,7 @@ use yew::prelude::*;
 
 use super::table::TabProps;
 use crate::app::ask::use_query;
-use crate::app::widgets::row_list::RowList;
+use crate::app::views::row_list::RowList;
 use crate::app::{use_env, widgets};
 use crate::queries::TableAt;
 use crate::queries::rows::List;

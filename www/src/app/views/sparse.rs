@@ -11,9 +11,9 @@ use yew::prelude::*;
 use crate::app::ask::use_query;
 use crate::app::widgets::heatmap::BELOW;
 use crate::app::widgets::picture::{self, Painting, Picture};
-use crate::app::widgets::text_list::TextList;
+use crate::app::widgets::text_list::{TextList, Width};
 use crate::app::{use_env, widgets};
-use crate::queries::listing::Listed;
+use crate::queries::listing::Listing;
 use crate::queries::tensor::{OpenSparse, PlotSparse, TensorAt};
 
 #[derive(PartialEq, Properties)]
@@ -38,7 +38,7 @@ fn paint(plot: Rc<Plot>) -> Painting {
 
 #[component]
 pub(super) fn SparseView(Props { name }: &Props) -> Html {
-    const COLUMNS: &[(&str, u32)] = &[("index", 1), (">value", 1)];
+    const COLUMNS: &[(&str, Width)] = &[("Index", Width::Share(1)), ("Value", Width::Figure(24))];
     let env = use_env();
     let tensor = TensorAt { at: env.at.clone(), name: name.clone() };
     let opened = use_query(Some(OpenSparse(tensor.clone())));
@@ -55,14 +55,14 @@ pub(super) fn SparseView(Props { name }: &Props) -> Html {
             ("Density", format!("{}%", text::rounded(100.0 * outline.density(), 3))),
         ];
         let stored = sparse.tensors.iter().filter(|stored| *stored != name).map(|stored| {
-            env.router.link(env.route().item(stored), "", false, widgets::name(short_name(stored)))
+            env.link(env.route().item(stored), widgets::name(short_name(stored)))
         });
         let legend = plot.reply.as_ref().map(|plot| {
             let [rows, columns] = plot.blocking.block.map(text::count);
             let further = if outline.shape.len() > 2 { ", over all further axes" } else { "" };
             html! {
                 <p class="legend muted">
-                    { "1" }<span class="scale counts" />{ text::count(most(plot)) }
+                    if most(plot) > 1 { { "1" }<span class="scale counts" />{ text::count(most(plot)) } } else { <span class="dot counts" />{ "1" } }
                     <span class="aside">{ format!("Entries in each cell of {rows} × {columns} elements{further}.") }</span>
                 </p>
             }
@@ -80,10 +80,10 @@ pub(super) fn SparseView(Props { name }: &Props) -> Html {
                             <div class="under">{ plot.standing.view("Counting") }{ legend }</div>
                         </div>
                     }
-                    <TextList label="Entries" listed={Listed::SparseEntries(tensor)} columns={COLUMNS} />
+                    <TextList label="Entries" listing={Listing::SparseEntries(tensor)} columns={COLUMNS} />
                 </div>
             </>
         }
     });
-    html! { <div class="page"><h1>{ widgets::name(name) }</h1>{ opened.standing.view("Verifying") }{ content }</div> }
+    html! { <div class="page"><h1>{ widgets::path(name) }</h1>{ opened.standing.view("Verifying") }{ content }</div> }
 }

@@ -2,7 +2,7 @@
 
 use yew::prelude::*;
 
-use crate::app::{Intake, shell, widgets};
+use crate::app::{Intake, theme, widgets};
 
 #[derive(PartialEq, Properties)]
 pub(in crate::app) struct Props {
@@ -16,7 +16,7 @@ pub(in crate::app) struct Props {
 pub(in crate::app) fn Start(Props { intake, has_files, children }: &Props) -> Html {
     html! {
         <main class="start">
-            { shell::theme_button() }
+            { theme::button() }
             <h1 class="brand">{ widgets::brand() }</h1>
             <p class="lead">{ "Look inside TensorFlow checkpoints and their embedding tables, at any size." }</p>
             <div class="drop-zone">

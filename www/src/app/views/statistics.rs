@@ -30,7 +30,7 @@ pub(super) fn StatisticsTab(props: &TabProps) -> Html {
         let (name, current) =
             (&stats.column.name, chosen.is_some_and(|chosen| chosen.column == stats.column));
         figures(
-            env.router.link(env.route().with("column", name), "choice", current, widgets::name(name)),
+            env.router.link(env.route().with("column", name), current, widgets::name(name)),
             &stats.figures,
         )
     };
@@ -41,7 +41,11 @@ pub(super) fn StatisticsTab(props: &TabProps) -> Html {
             { for skipped.map(|reason| widgets::failure(&reason.clone().within("The figures leave out some rows"))) }
             if let Some(stats) = chosen {
                 { widgets::table("Columns", &[&["Column"][..], &Figures::HEADINGS].concat(), columns.iter().map(line)) }
-                if stats.figures.range.is_some() { { charts(&env, stats) } }
+                if stats.figures.range.is_some() {
+                    { charts(&env, stats) }
+                } else if !asked.standing.running {
+                    <p class="empty">{ "This column has no finite numbers to draw." }</p>
+                }
             }
         </>
     }
@@ -58,33 +62,32 @@ fn charts(env: &Env, stats: &ColumnStats) -> Html {
     let card = |title: String, content: Html| html! { <section><h3>{ &*text::printable(&title) }</h3>{ content }</section> };
     let unit = if stats.column.role == Role::Timestamp { "seconds before" } else { "steps before step" };
     let largest = stats.largest.iter().filter_map(|(norm, id)| {
-        let id = id.as_ref()?.to_string();
-        let route = env.route().tab("lookup").with("features", "").with("ids", &id);
+        let id = id.as_ref()?;
         Some(vec![
-            env.router.link(route, "mono", false, widgets::name(&id)),
+            env.link(
+                env.route().lookup(std::slice::from_ref(id)),
+                html! { <span class="mono">{ widgets::name(&id.to_string()) }</span> },
+            ),
             html! { text::rounded(*norm, 6) },
         ])
     });
     let partition = |(number, own): (usize, &Figures)| {
-        figures(
-            env.router.link(env.route().tab("rows").with("partition", number), "", false, html! { number }),
-            own,
-        )
+        figures(env.link(env.route().partition(number), html! { number }), own)
     };
     let dead = stats.dead_dimensions();
     let dead = if dead.is_empty() {
         String::new()
     } else {
-        format!(" (no spread at all in {})", text::examples(&dead))
+        format!(" (none in dimension {})", text::examples(&dead))
     };
     html! {
         <>
             <div class="cards">
-                { card(format!("{name}: values"), histogram(env, name, "value", &stats.values, stats.column.role == Role::Frequency)) }
+                { card(format!("Distribution of {name}"), histogram(env, name, "value", &stats.values, stats.column.role == Role::Frequency)) }
                 { stats.ages.as_ref().map(|(now, bins)| card(format!("Age, in {unit} {now}"), histogram(env, "age", "row", bins, false))) }
                 if wide {
-                    { card(format!("{name}: row norms"), histogram(env, &format!("norm({name})"), "row", &stats.norms, false)) }
-                    { card(format!("Spread of each dimension{dead}"), dimensions(env, stats, Moments::std)) }
+                    { card(format!("Row norms of {name}"), histogram(env, &format!("norm({name})"), "row", &stats.norms, false)) }
+                    { card(format!("Deviation of each dimension{dead}"), dimensions(env, stats, Moments::std)) }
                     { card("Mean of each dimension".into(), dimensions(env, stats, |moments| moments.mean)) }
                 }
             </div>
@@ -94,7 +97,7 @@ fn charts(env: &Env, stats: &ColumnStats) -> Html {
                 }
                 if stats.partitions.len() > 1 {
                     { card(
-                        format!("{name} in each partition{}", if stats.partitions.len() > MOST { format!(" (the first {MOST}; `ckptscope stats` has all)") } else { String::new() }),
+                        format!("{name} in each partition{}", if stats.partitions.len() > MOST { format!(" (the first {MOST}; the command has all)") } else { String::new() }),
                         widgets::table("Partitions", &[&["Partition"][..], &Figures::HEADINGS].concat(), stats.partitions.iter().enumerate().take(MOST).map(partition)),
                     ) }
                 }
@@ -151,7 +154,7 @@ fn histogram(env: &Env, measure: &str, noun: &str, bins: &[Bin], octaves: bool) 
     } else if far > 0 {
         format!("{} far beyond, drawn apart", text::counted(far, noun))
     } else {
-        String::new()
+        "choose a bar to list its rows".into()
     };
     bars::chart(
         &format!("Histogram of {measure}"),
@@ -171,6 +174,7 @@ fn dimensions(env: &Env, stats: &ColumnStats, figure: fn(&Moments) -> f64) -> Ht
     let shown: Vec<usize> = (0..all.len()).step_by(per_bar).filter_map(quietest).collect();
     let largest =
         shown.iter().map(|dimension| figure(&all[*dimension]).abs()).fold(f64::MIN_POSITIVE, f64::max);
+    let signed = shown.iter().any(|dimension| figure(&all[*dimension]) < 0.0);
     let bar = |(index, dimension): (usize, &usize)| {
         let (own, by) = (&all[*dimension], format!("{}[{dimension}]", stats.column.name));
         let title = format!(
@@ -182,8 +186,10 @@ fn dimensions(env: &Env, stats: &ColumnStats, figure: fn(&Moments) -> f64) -> Ht
             "gap warning"
         } else if figure(own) < 0.0 {
             "negative"
-        } else {
+        } else if signed {
             "positive"
+        } else {
+            ""
         };
         Bar {
             class,
@@ -192,12 +198,16 @@ fn dimensions(env: &Env, stats: &ColumnStats, figure: fn(&Moments) -> f64) -> Ht
         }
     };
     let shared = if per_bar > 1 { format!("; each bar is the quietest of {per_bar}") } else { String::new() };
-    let signed =
-        if shown.iter().any(|dimension| figure(&all[*dimension]) < 0.0) { "; blue is negative" } else { "" };
     let axis = [
-        "0".into(),
-        format!("up to {}{signed}{shared}", text::rounded(largest, 3)),
+        "dimension 0".into(),
+        format!("up to {}{}{shared}", if signed { "±" } else { "" }, text::rounded(largest, 3)),
         (all.len() - 1).to_string(),
     ];
-    bars::chart("Dimensions", "", shown.iter().enumerate().map(bar).collect(), None, &axis)
+    bars::chart(
+        "Dimensions",
+        if signed { "signed" } else { "" },
+        shown.iter().enumerate().map(bar).collect(),
+        None,
+        &axis,
+    )
 }

@@ -8,12 +8,12 @@ use ckptscope::table::{Column, Summary};
 use ckptscope::text;
 use yew::prelude::*;
 
-use super::{lookup, partitions, rows, tensor};
+use super::export::ExportForm;
+use super::{compare, history, lookup, partitions, query, rows, statistics, tensor, what_if};
 use crate::app::ask::use_query;
-use crate::app::widgets::export::ExportForm;
 use crate::app::{Env, use_env, widgets};
 use crate::queries::TableAt;
-use crate::queries::checkpoint::Entry;
+use crate::queries::entries::Entry;
 use crate::queries::rows::List;
 use crate::queries::table::Describe;
 
@@ -72,7 +72,7 @@ pub(super) struct Props {
 pub(super) fn TableView(Props { entry }: &Props) -> Html {
     let env = use_env();
     let table = env.table(&entry.name);
-    let tabs = if entry.kind.is_none() { TABLE_TABS } else { TENSOR_TABS };
+    let tabs = if entry.is_table() { TABLE_TABS } else { TENSOR_TABS };
     let tab =
         tabs.iter().map(|(tab, _)| *tab).find(|tab| env.route().get("tab") == Some(tab)).unwrap_or(tabs[0].0);
     let described = use_query(Some(Describe(table.clone())));
@@ -84,17 +84,20 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
                 html! { <tensor::TensorTab name={entry.name.clone()} {tab} /> }
             }
             "lookup" => html! { <lookup::LookupTab ..props /> },
-            "statistics" => html! { <super::statistics::StatisticsTab ..props /> },
-            "query" => html! { <super::query::QueryTab ..props /> },
-            "compare" => html! { <super::compare::CompareTab ..props /> },
-            "history" => html! { <super::history::HistoryTab ..props /> },
+            "statistics" => html! { <statistics::StatisticsTab ..props /> },
+            "query" => html! { <query::QueryTab ..props /> },
+            "compare" => html! { <compare::CompareTab ..props /> },
+            "history" => html! { <history::HistoryTab ..props /> },
             "export" => html! {
                 <ExportForm columns={props.columns()} table={props.table} list={List::All} partitions={props.summary.partitions.len()} />
             },
-            "what-if" => html! { <super::what_if::WhatIfTab ..props /> },
+            "what-if" => html! { <what_if::WhatIfTab ..props /> },
             _ => html! { <rows::RowsTab ..props /> },
         }
     });
+    let link = |(own, title): &(&str, &'static str)| {
+        env.router.link(env.route().tab(own), *own == tab, (*title).into())
+    };
     let summary = described.reply.as_deref();
     let about =
         summary.map(|summary| match entry.kind {
@@ -115,9 +118,9 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
         });
     html! {
         <div class="page">
-            <h1>{ widgets::name(&entry.name) }</h1>
+            <h1>{ widgets::path(&entry.name) }</h1>
             <p class="muted about">{ about.map(|about| text::printable(&about).into_owned()) }</p>
-            { widgets::tabs(&env.router, tabs, tab) }
+            <nav class="tabs" aria-label="Views">{ for tabs.iter().map(link) }</nav>
             { described.standing.view("Counting rows") }
             if let Some(summary) = summary.filter(|_| !ELEMENT_TABS.contains(&tab)) {
                 { summary.missing.first().map(|reason| widgets::failure(&reason.clone().within("This table is incomplete"))) }

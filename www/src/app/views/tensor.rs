@@ -13,10 +13,10 @@ use crate::app::ask::use_query;
 use crate::app::widgets::heatmap::HeatmapView;
 use crate::app::widgets::picture::{self, View};
 use crate::app::widgets::slicer::slicer;
-use crate::app::widgets::text_list::TextList;
+use crate::app::widgets::text_list::{TextList, Width};
 use crate::app::{Env, use_env, widgets};
-use crate::queries::listing::Listed;
-use crate::queries::tensor::{About, Introduce, MapSlices, MappedSlice, TensorAt};
+use crate::queries::listing::Listing;
+use crate::queries::tensor::{About, Introduce, MapSlices, MappedSlice, SliceMap, TensorAt};
 
 /// Overlaps that a map marks.
 const MOST_OVERLAPS: usize = 500;
@@ -44,7 +44,7 @@ pub(super) fn TensorTab(Props { name, tab }: &Props) -> Html {
             let part = plane.crop(&picture::view(env.route(), plane.sides().map(|side| side.len)));
             html! {
                 <HeatmapView {tensor} {plane}>
-                    { env.router.link(env.route().tab("values").with("slice", part), "", false, html! { "Show these values" }) }
+                    { env.link(env.route().tab("values").with("slice", part), "Show these values") }
                     if about.dtype.is_complex() { <span class="muted">{ "Complex numbers are drawn by their magnitude." }</span> }
                 </HeatmapView>
             }
@@ -56,9 +56,7 @@ pub(super) fn TensorTab(Props { name, tab }: &Props) -> Html {
 
 /// Links between a variable and its slots, which keep the tab and the part in view.
 fn relations(env: &Env, about: &About) -> Html {
-    let link = |name: &str, title: &str| {
-        env.router.link(env.route().with("name", name), "", false, widgets::name(title))
-    };
+    let link = |name: &str, title: &str| env.link(env.route().with("name", name), widgets::name(title));
     let keeper = |slot: &Slot| {
         let optimizer =
             slot.optimizer.as_ref().filter(|name| !name.is_empty()).map(|name| format!("kept by {name}"));
@@ -75,7 +73,7 @@ fn relations(env: &Env, about: &About) -> Html {
                 <p class="relations">{ widgets::name(&format!("Slot {} of", slot.name)) }{ link(&slot.variable, short_name(&slot.variable)) }{ keeper(slot) }</p>
             }
             if let Some(sparse) = &about.sparse {
-                <p class="relations">{ "Stores the sparse tensor" }{ env.router.link(env.route().item(sparse), "", false, widgets::name(sparse)) }</p>
+                <p class="relations">{ "Stores the sparse tensor" }{ env.link(env.route().item(sparse), widgets::name(sparse)) }</p>
             }
         </>
     }
@@ -89,10 +87,17 @@ struct SlicesProps {
 
 #[component]
 fn Slices(SlicesProps { tensor, plane }: &SlicesProps) -> Html {
-    const COLUMNS: &[(&str, u32)] = &[("slice", 3), ("file", 4), (">offset", 2), (">size", 1), ("state", 2)];
+    const COLUMNS: &[(&str, Width)] = &[
+        ("Slice", Width::Share(1)),
+        ("File", Width::Ending(1)),
+        ("Offset", Width::Figure(17)),
+        ("Size", Width::Figure(8)),
+        ("State", Width::Word(20)),
+    ];
     let (env, lens) = (use_env(), plane.sides().map(|side| side.len));
     let asked = use_query(Some(MapSlices(tensor.clone(), plane.clone())));
-    let map = asked.reply.as_ref().filter(|_| plane.count() > 0).map(|map| {
+    let telling = |map: &&Rc<SliceMap>| plane.count() > 0 && (map.slices.len() != 1 || map.flaw.is_some());
+    let map = asked.reply.as_ref().filter(telling).map(|map| {
         let tabindex = (map.slices.len() > 64).then_some("-1");
         let draw = |slice: &MappedSlice| {
             let shard = slice.shard.map(|shard| format!("shard {shard}"));
@@ -122,5 +127,5 @@ fn Slices(SlicesProps { tensor, plane }: &SlicesProps) -> Html {
             </>
         }
     });
-    html! { <>{ asked.standing.view("Mapping") }{ map }<TextList label="Slices" listed={Listed::Slices(tensor.clone())} columns={COLUMNS} /></> }
+    html! { <>{ asked.standing.view("Mapping") }{ map }<TextList label="Slices" listing={Listing::Slices(tensor.clone())} columns={COLUMNS} /></> }
 }

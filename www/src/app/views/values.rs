@@ -6,8 +6,8 @@ use ckptscope::{Error, text};
 use yew::prelude::*;
 
 use crate::app::ask::use_query;
-use crate::app::widgets::grid::{COLUMN_WIDTH, Grid, ROW_HEIGHT, Window};
-use crate::app::widgets::{self, colour, setter};
+use crate::app::widgets::grid::{Grid, ROW_HEIGHT, Window};
+use crate::app::widgets::{self, cell, setter};
 use crate::queries::tensor::{Patch, TensorAt, Values};
 
 /// Columns are fetched in steps of this many, so that most scrolling needs no new request.
@@ -73,20 +73,16 @@ pub(super) fn ValueGrid(Props { tensor, plane, dtype }: &Props) -> Html {
     let fetched =
         || part[0].clone().flat_map(|row| part[1].clone().filter_map(move |column| at(row, column)));
     let values = || fetched().flatten().map(|(value, _)| value);
-    let scale = colour::scale(values());
-    // Integers are never rounded, so their cells grow to fit.
-    let length = |value| if let Scalar::Bytes(bytes) = value { bytes.len() } else { value.to_string().len() };
-    let longest = values().take_while(|_| !dtype.is_float()).map(length).max().unwrap_or(0);
-    let column_width =
-        COLUMN_WIDTH.max(16 + 15 * longest.min(if across.len == 1 { 60 } else { 44 }) as u32 / 2);
-    let pinned_width = 30 + 15 * text::count(down.start.max(down.at(down.len - 1))).len() as u32 / 2;
+    let scale = cell::scale(values());
+    let column_width = cell::column_width(values().map(|value| cell::length(*dtype, value)));
+    let pinned_width = cell::width(2 + text::count(down.start.max(down.at(down.len - 1))).len());
     let pinned = |role: &'static str, label: String| {
         html! { <div class="cell pinned muted" {role} style={format!("width:{pinned_width}px")}>{ label }</div> }
     };
     let draw = |row: u64| {
         let cell = |column| match at(row, column) {
-            Some(Ok((_, Some(outline)))) => colour::cell(Scalar::Bytes(outline[0].as_bytes()), scale),
-            Some(Ok((value, None))) => colour::cell(value, scale),
+            Some(Ok((_, Some(outline)))) => cell::draw(Scalar::Bytes(outline[0].as_bytes()), scale),
+            Some(Ok((value, None))) => cell::draw(value, scale),
             Some(Err(_)) => html! { <div class="cell blank damaged" role="gridcell">{ "no data" }</div> },
             None => html! { <div class="cell" role="gridcell" /> },
         };
@@ -106,15 +102,9 @@ pub(super) fn ValueGrid(Props { tensor, plane, dtype }: &Props) -> Html {
             let index = text::shape(&plane.index_of(row * across.len + column));
             Some(html! { <li><span>{ index }</span>{ in_full(element(chosen.as_ref()?, row, column)?) }</li> })
         };
-        html! {
-            <aside class="row-detail" aria-label="Selected row">
-                <div class="title">
-                    <h2>{ if across.kept { "Exact values in view" } else { "Exact value" } }</h2>
-                    <button class="dismiss" aria-label="Close the row" onclick={setter(&selected).reform(|_| None)}>{ "×" }</button>
-                </div>
-                <ol class={classes!("values", "exact", wordy.then_some("wordy"))}>{ for columns.clone().filter_map(item) }</ol>
-            </aside>
-        }
+        let title = if across.kept { "Exact values in view" } else { "Exact value" };
+        let list = html! { <ol class={classes!("values", "exact", wordy.then_some("wordy"))}>{ for columns.clone().filter_map(item) }</ol> };
+        widgets::panel("Selected row", title.into(), ("Close the row", setter(&selected).reform(|_| None)), list)
     });
     let body: Html = rows.map(draw).collect();
     html! {
@@ -130,7 +120,7 @@ pub(super) fn ValueGrid(Props { tensor, plane, dtype }: &Props) -> Html {
                     </Grid>
                     <span class="legend muted">
                         if dtype.is_real() { { text::rounded(-scale, 2) }<span class="ramp" />{ text::rounded(scale, 2) } }
-                        if dtype.is_float() { <span class="aside">{ format!("Cells show {} digits; select a row for exact values.", colour::DIGITS) }</span> }
+                        if dtype.is_float() { { cell::rounding_note() } }
                         if let Some(patch) = patch { <span class={classes!("state", "aside", patch.integrity.name())}>{ patch.integrity.label() }</span> }
                     </span>
                 </div>

@@ -42,21 +42,27 @@ pub(super) fn WhatIfTab(props: &TabProps) -> Html {
     html! {
         <>
             { unread.map(|typed| widgets::failure(&error!("Expected a whole number, found {typed:?}"))) }
-            <h2>{ "Evict" }</h2>
-            <div class="toolbar">
-                if has(Role::Frequency) { { field("Ids seen fewer times than", "frequency") } }
-                if has(Role::Version) { { field("Ids not updated for more steps than", "age") } }
-                if has(Role::Timestamp) { { field("Ids not updated for more seconds than", "age") } }
-                if ![Role::Frequency, Role::Version, Role::Timestamp].into_iter().any(has) {
-                    <span class="muted">{ "This table records neither frequencies nor ages, so there is nothing to evict by." }</span>
-                }
+            <div class="what-if">
+                <section>
+                    <h2>{ "Restore onto other servers" }</h2>
+                    <div class="toolbar">{ field("Servers", "servers") }</div>
+                    { restored.standing.view("Routing every id") }
+                    { widgets::maybe(restored.reply.map(|restored| restore(&env, &restored, all))) }
+                </section>
+                <section>
+                    <h2>{ "Evict" }</h2>
+                    <div class="toolbar">
+                        if has(Role::Frequency) { { field("Ids seen fewer times than", "frequency") } }
+                        if has(Role::Version) { { field("Ids not updated for more steps than", "age") } }
+                        if has(Role::Timestamp) { { field("Ids not updated for more seconds than", "age") } }
+                        if ![Role::Frequency, Role::Version, Role::Timestamp].into_iter().any(has) {
+                            <span class="muted">{ "This table records neither frequencies nor ages, so there is nothing to evict by." }</span>
+                        }
+                    </div>
+                    { evicted.standing.view("Counting") }
+                    { widgets::maybe(evicted.reply.map(|evicted| widgets::facts([("Freed", amount(evicted.freed)), ("Kept", amount(evicted.kept))]))) }
+                </section>
             </div>
-            { evicted.standing.view("Counting") }
-            { widgets::maybe(evicted.reply.map(|evicted| widgets::facts([("Freed", amount(evicted.freed)), ("Kept", amount(evicted.kept))]))) }
-            <h2>{ "Restore onto other servers" }</h2>
-            <div class="toolbar">{ field("Servers", "servers") }</div>
-            { restored.standing.view("Routing every id") }
-            { widgets::maybe(restored.reply.map(|restored| restore(&env, &restored, all))) }
         </>
     }
 }
@@ -77,19 +83,22 @@ fn restore(env: &Env, Restored { servers, lost, lost_ids, notes }: &Restored, al
             .map(Html::from)
             .into()
     };
-    let lookup = env.route().tab("lookup").with("features", "").with("ids", widgets::id_lines(lost_ids));
+    let kept: u64 = servers.iter().map(|load| load.rows).sum();
+    let mean = (kept > 0).then(|| kept as f64 / servers.len() as f64 / fullest.rows as f64);
+    let lookup = env.route().lookup(lost_ids);
     html! {
         <>
             { widgets::facts([("Fullest server", format!("{} · {}", text::counted(fullest.rows, "row"), text::bytes(fullest.bytes))), ("Ids lost", text::count(*lost))]) }
             if *lost > 0 {
                 <div class="notice error">
                     { format!("No lookup would reach {}.", text::printable(&text::examples(lost_ids))) }
-                    { env.router.link(lookup, "", false, html! { "Show the rows" }) }
+                    { env.link(lookup, "Show the rows") }
                 </div>
             }
             <p class="muted">{ notes.join(" ") }</p>
-            { bars::chart("Rows on each server", "", shown.iter().enumerate().map(bar).collect(), None, &["server 0".into(), (shown.len() - 1).to_string()]) }
+            { bars::chart("Rows on each server", "", shown.iter().enumerate().map(bar).collect(), mean, &["server 0".into(), (shown.len() - 1).to_string()]) }
             <div>{ widgets::table("Servers", &["Server", ">Rows", ">Share", ">Size"], shown.iter().enumerate().map(line)) }</div>
+            { widgets::unlisted(servers.len() - shown.len(), "what-if") }
         </>
     }
 }

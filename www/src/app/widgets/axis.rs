@@ -14,6 +14,12 @@ pub struct Axis {
 }
 
 impl Axis {
+    /// With cells grown to fill the viewport, unless all fit. A number that is cut at the edge reads as another.
+    pub fn filling(self) -> Self {
+        let grown = (self.viewport_px / self.fitting() as f64 - 0.01).max(self.cell_px);
+        Self { cell_px: if self.count > self.fitting() { grown } else { self.cell_px }, ..self }
+    }
+
     /// How many cells fit whole.
     pub fn fitting(self) -> u64 {
         ((self.viewport_px / self.cell_px) as u64).max(1)

@@ -24,14 +24,8 @@ impl Bar {
     }
 }
 
-/// Draws `bars`, a dashed line at the height `level`, and labels spread evenly along the axis.
-pub fn chart(
-    label: &str,
-    class: &'static str,
-    bars: Vec<Bar>,
-    level: Option<(f64, String)>,
-    axis: &[String],
-) -> Html {
+/// Draws `bars`, a dashed line at the height `mean`, and labels spread evenly along the axis.
+pub fn chart(label: &str, class: &'static str, bars: Vec<Bar>, mean: Option<f64>, axis: &[String]) -> Html {
     // Past this many, tabbing through the bars would be a trap; the lists beside the charts reach the same rows.
     let tabindex = (bars.len() > 64).then_some("-1");
     let dense = (bars.len() > 150).then_some("dense");
@@ -54,11 +48,11 @@ pub fn chart(
         }
     };
     html! {
-        <figure class={classes!("chart", class, dense)} aria-label={label.to_owned()}>
+        <figure class={classes!("chart", class, dense, mean.map(|_| "levelled"))} aria-label={label.to_owned()}>
             <div class="plot">
                 { for bars.into_iter().map(draw) }
-                if let Some((height, title)) = level {
-                    <div class="level" style={format!("bottom:{:.2}%", 100.0 * height)}><span>{ title }</span></div>
+                if let Some(height) = mean {
+                    <div class="level" style={format!("bottom:{:.2}%", 100.0 * height)}><span>{ "mean" }</span></div>
                 }
             </div>
             <div class="axis">{ for axis.iter().map(|mark| html! { <span>{ mark }</span> }) }</div>

@@ -12,7 +12,6 @@ use yew::prelude::*;
 use super::axis::Axis;
 
 pub const ROW_HEIGHT: u32 = 24;
-pub const COLUMN_WIDTH: u32 = 84;
 
 /// The rows and columns on screen. They may reach past the last.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -22,6 +21,11 @@ pub struct Window {
 }
 
 impl Window {
+    /// Draws the rows on screen, of a list of `total`.
+    pub fn draw(&self, total: u64, row: impl FnMut(u64) -> Html) -> Html {
+        (self.rows.start..self.rows.end.min(total)).map(row).collect()
+    }
+
     /// The rows to fetch: a few more than show, in steps, so that most scrolling needs no new request.
     pub fn with_margin(&self) -> Range<u64> {
         const STEP: u64 = 32;
@@ -39,7 +43,8 @@ pub struct Props {
     pub row_height: u32,
     #[prop_or_default]
     pub columns: u64,
-    #[prop_or(COLUMN_WIDTH)]
+    /// The least width of a column. Where they do not all fit, they grow so that none shows in part.
+    #[prop_or(1)]
     pub column_width: u32,
     /// The pixels that headings take at the top, and pinned cells at the left.
     #[prop_or_default]
@@ -74,7 +79,7 @@ pub fn Grid(props: &Props) -> Html {
         viewport_px: f64::from(px) - f64::from(fixed),
     };
     let down = axis(props.rows, props.row_height, size.1, props.head_height);
-    let across = axis(props.columns, props.column_width, size.0, props.pinned_width);
+    let across = axis(props.columns, props.column_width, size.0, props.pinned_width).filling();
     let first = (*first_row).min(down.last_first());
 
     use_effect_with(node.clone(), {
@@ -148,6 +153,7 @@ pub fn Grid(props: &Props) -> Html {
         }
     });
 
+    use_active_row(node.clone(), props.label, props.selected);
     let onscroll = move |event: Event| {
         let element: Element = event.target_unchecked_into();
         if synced.replace(element.scroll_top()) != element.scroll_top() {
@@ -165,6 +171,13 @@ pub fn Grid(props: &Props) -> Html {
             "PageUp" => moved(-(down.fitting() as i64)),
             "Home" => 0,
             "End" => u64::MAX,
+            key @ ("ArrowLeft" | "ArrowRight") if across.last_first() > 0 && !event.alt_key() => {
+                event.prevent_default();
+                let element: Element = event.target_unchecked_into();
+                let column = across.first_at(element.scroll_left().into());
+                let column = column.saturating_add_signed(if key == "ArrowLeft" { -1 } else { 1 });
+                return element.set_scroll_left(across.offset_of(column).round() as i32);
+            }
             "Enter" => return selected.into_iter().for_each(|row| on_open.emit(row)),
             _ => return,
         };
@@ -175,7 +188,7 @@ pub fn Grid(props: &Props) -> Html {
         format!("width:calc(100% + {}px);height:calc(100% + {}px)", across.travel_px(), down.travel_px());
     let viewport = format!(
         "width:{}px;height:{}px;--row:{}px;--column:{}px",
-        size.0, size.1, props.row_height, props.column_width
+        size.0, size.1, props.row_height, across.cell_px
     );
     let row_count = (props.role == "grid").then(|| props.rows.to_string());
     html! {
@@ -185,4 +198,21 @@ pub fn Grid(props: &Props) -> Html {
             </div>
         </div>
     }
+}
+
+/// Tells screen readers which row the keys are on. The focus itself stays on the grid.
+#[hook]
+fn use_active_row(grid: NodeRef, label: &'static str, selected: Option<u64>) {
+    use_effect(move || {
+        let marked = grid.cast::<Element>().zip(selected).and_then(|(grid, number)| {
+            let row = grid.query_selector(".cursor, [role=row][aria-selected=true]").ok()??;
+            row.set_id(&format!("{}-{number}", label.replace(' ', "-")));
+            grid.set_attribute("aria-activedescendant", &row.id()).ok().map(|()| (grid, row))
+        });
+        move || {
+            _ = marked.map(|(grid, row)| {
+                (grid.remove_attribute("aria-activedescendant"), row.remove_attribute("id"))
+            })
+        }
+    });
 }

@@ -9,13 +9,13 @@ use ckptscope::text;
 use yew::prelude::*;
 
 use super::picture::{self, Painting, Picture};
-use super::{checkbox, colour, failure, select, setter};
+use super::{cell, checkbox, failure, select, setter};
 use crate::app::ask::use_query;
 use crate::app::use_env;
 use crate::queries::At;
 use crate::queries::tensor::{Draw, TensorAt};
 
-// The same colours as in `model.css`. They are drawn over the page's own, so they suit both themes.
+// The same colours as in `tensor.css`. They are drawn over the page's own, so they suit both themes.
 pub const BELOW: [u8; 3] = [0x2f, 0x76, 0xe4];
 const ABOVE: [u8; 3] = [0xe8, 0x7f, 0x12];
 const NOT_FINITE: [u8; 4] = [0xe0, 0x1e, 0xb4, 0xff];
@@ -42,7 +42,7 @@ struct Scale(f64, f64);
 impl Scale {
     fn of(map: &Heatmap, reduction: Reduction, clip: bool) -> Option<Self> {
         let values = || map.blocks.iter().filter_map(|block| map.value(block, reduction));
-        let limit = if clip { colour::scale(values().map(Scalar::F64)) } else { f64::MAX };
+        let limit = if clip { cell::scale(values().map(Scalar::F64)) } else { f64::MAX };
         let [low, high] =
             [values().reduce(f64::min)?, values().reduce(f64::max)?].map(|end| end.clamp(-limit, limit));
         Some(if low < 0.0 && high > 0.0 { Self(low.min(-high), high.max(-low)) } else { Self(low, high) })
@@ -64,8 +64,8 @@ impl Scale {
     }
 }
 
-fn describe(map: &Heatmap, block: &Block, digits: usize) -> String {
-    let value = |reduction| map.value(block, reduction).map(|value| text::rounded(value, digits));
+fn describe(map: &Heatmap, block: &Block, spell: fn(f64) -> String) -> String {
+    let value = |reduction| map.value(block, reduction).map(spell);
     match [Reduction::Min, Reduction::Mean, Reduction::Max].map(value) {
         _ if block.unreadable => "unreadable".into(),
         [Some(only), ..] if block.finite + block.non_finite == 1 => only,
@@ -91,8 +91,10 @@ fn paint(map: Rc<Heatmap>, reduction: Reduction, scale: Option<Scale>) -> Painti
     Painting {
         blocking,
         pixels: map.blocks.iter().map(pixel).collect(),
-        captions: captioned.map(|block| describe(&map, block, colour::DIGITS)).collect(),
-        describe: Box::new(move |number| describe(&map, &map.blocks[number], 7)),
+        captions: captioned.map(|block| describe(&map, block, cell::short)).collect(),
+        describe: Box::new(move |number| {
+            describe(&map, &map.blocks[number], |value| text::rounded(value, 7))
+        }),
     }
 }
 

@@ -4,34 +4,50 @@ use ckptscope::text;
 use yew::prelude::*;
 
 use super::grid::{Grid, ROW_HEIGHT, Window};
-use super::{name, setter};
+use super::{cell, name, setter};
 use crate::app::ask::use_query;
 use crate::app::use_env;
-use crate::queries::listing::{Listed, TextLines};
+use crate::queries::listing::{Listing, TextLines};
+
+/// The room that a column takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Width {
+    /// Text, in a share of what the others leave.
+    Share(u32),
+    /// The same, for text whose end tells more than its start.
+    Ending(u32),
+    /// Text of up to so many characters.
+    Word(usize),
+    /// A number of up to so many characters.
+    Figure(usize),
+}
 
 #[derive(PartialEq, Properties)]
 pub struct Props {
     pub label: &'static str,
-    pub listed: Listed,
-    /// Each column's heading and share of the width. A heading that starts with `>` is over figures.
-    pub columns: &'static [(&'static str, u32)],
+    pub listing: Listing,
+    /// Each column's heading and width.
+    pub columns: &'static [(&'static str, Width)],
 }
 
 #[component]
-pub fn TextList(Props { label, listed, columns }: &Props) -> Html {
+pub fn TextList(Props { label, listing, columns }: &Props) -> Html {
     let (env, window, selected) = (use_env(), use_state_eq(Window::default), use_state_eq(|| None));
-    let asked = use_query(Some(TextLines(listed.clone(), window.with_margin())));
+    let asked = use_query(Some(TextLines(listing.clone(), window.with_margin())));
     let total = asked.latest.as_ref().map_or(0, |page| page.total);
     let page = asked.latest.clone();
-    let line = move |number: u64| {
-        page.as_ref()?.lines.get(number.checked_sub(page.as_ref()?.first)? as usize).cloned()
-    };
+    let line = move |number: u64| page.as_ref()?.get(number).cloned();
     let cells = |cells: &[String], role: &'static str| -> Html {
-        let cell = |(cell, (heading, share)): (&String, &(&str, u32))| {
-            let class = classes!("cell", (!heading.starts_with('>')).then_some("text"));
-            html! { <div {class} {role} style={format!("flex:{share} 0 0")} title={text::printable(cell).into_owned()}>{ name(cell) }</div> }
+        let draw = |(content, (_, width)): (&String, &(&str, Width))| {
+            let (class, style) = match *width {
+                Width::Share(share) => ("cell text", format!("flex:{share} 0 0")),
+                Width::Ending(share) => ("cell text ending", format!("flex:{share} 0 0")),
+                Width::Word(length) => ("cell text", format!("width:{}px", cell::width(length))),
+                Width::Figure(length) => ("cell", format!("width:{}px", cell::width(length))),
+            };
+            html! { <div {class} {role} {style} title={text::printable(content).into_owned()}>{ name(content) }</div> }
         };
-        cells.iter().zip(*columns).map(cell).collect()
+        cells.iter().zip(*columns).map(draw).collect()
     };
     let open = {
         let (router, line, selected) = (env.router.clone(), line.clone(), selected.clone());
@@ -48,15 +64,12 @@ pub fn TextList(Props { label, listed, columns }: &Props) -> Html {
             </div>
         }
     };
-    let body: Html = window.rows.clone().take_while(|number| *number < total).map(draw).collect();
-    let headings: Vec<String> =
-        columns.iter().map(|(heading, _)| heading.trim_start_matches('>').into()).collect();
     html! {
         <div class="listing text-list">
             if asked.latest.is_none() { { asked.standing.view("Reading") } }
             <Grid label={*label} rows={total} head_height={ROW_HEIGHT} selected={*selected} on_window={setter(&window)} on_select={setter(&selected).reform(Some)} on_open={&open}>
-                <div class="line head last" role="row">{ cells(&headings, "columnheader") }</div>
-                { body }
+                <div class="line head last" role="row">{ cells(&columns.iter().map(|(heading, _)| (*heading).into()).collect::<Vec<_>>(), "columnheader") }</div>
+                { window.draw(total, draw) }
             </Grid>
             if let Some((cells, _)) = selected.and_then(&line) {
                 <p class="in-full mono">{ name(&cells.join("  ")) }</p>

@@ -1,11 +1,12 @@
 //! One id's old row, new row and their difference.
 
+use ckptscope::Error;
 use ckptscope::job::diff::CellDiff;
-use ckptscope::{Error, text};
 use yew::prelude::*;
 
 use super::{pair, short};
 use crate::app::ask::use_query;
+use crate::app::widgets::cell;
 use crate::app::{use_env, widgets};
 use crate::queries::compare::{CompareId, Which};
 
@@ -42,8 +43,8 @@ pub fn SideBySide(Props { name, id }: &Props) -> Html {
                 )
             });
             let gap = differences.get(at).map(|gap| {
-                let class = if !gap.is_finite() { "cell not-finite" } else if *gap < 0.0 { "cell below" } else { "cell above" };
-                html! { <div {class} style={format!("--strength:{:.2}", (gap.abs() / largest).min(1.0))}>{ short(Some(*gap)) }</div> }
+                let (class, style) = cell::tint(*gap, largest);
+                html! { <div {class} {style}>{ short(Some(*gap)) }</div> }
             });
             vec![html! { <span class="muted">{ at }</span> }, old, new, widgets::maybe(gap)]
         };
@@ -58,9 +59,7 @@ pub fn SideBySide(Props { name, id }: &Props) -> Html {
             <section>
                 <h3>{ widgets::name(&column.name) }<span class="muted">{ moved }</span></h3>
                 { widgets::table(&column.name, &["#", ">Old", ">New", ">Difference"], (0..len.min(*listed)).map(line)) }
-                if len > *listed {
-                    <button onclick={widgets::setter(&listed).reform({ let now = *listed; move |_| now * 4 })}>{ format!("Show more of the {} values", text::count(len as u64)) }</button>
-                }
+                { widgets::show_more(&listed, len) }
             </section>
         })
     };

@@ -8,10 +8,10 @@ use yew::prelude::*;
 
 use super::{SideBySide, pair, short, toolbar};
 use crate::app::ask::use_query;
+use crate::app::views::row_list::RowList;
 use crate::app::views::table::TabProps;
 use crate::app::widgets::bars::{self, Bar};
 use crate::app::widgets::heatmap::HeatmapView;
-use crate::app::widgets::row_list::RowList;
 use crate::app::widgets::slicer::slicer;
 use crate::app::{Env, use_env, widgets};
 use crate::queries::compare::{CompareItem, Counts, Pair, Which};
@@ -24,14 +24,15 @@ pub(in crate::app::views) fn CompareTab(props: &TabProps) -> Html {
     let (env, name) = (use_env(), &props.table.name);
     let (route, pair) = (env.route(), pair(&env));
     let asked = use_query(pair.clone().map(|pair| CompareItem(pair, name.clone())));
-    let columns = props.summary.columns.iter().map(|column| (column.name.clone(), column.name.clone()));
-    let columns = [(String::new(), "all".to_owned())].into_iter().chain(columns);
+    let columns =
+        props.summary.columns.iter().map(|column| (column.name.clone(), format!("only {}", column.name)));
+    let columns = [(String::new(), "all columns".to_owned())].into_iter().chain(columns);
     let more = html! {
-        if env.overview.tables.contains(name) {
+        if env.entry.as_ref().is_some_and(|entry| entry.is_table()) {
             if props.summary.columns.len() > 1 {
-                <label>{ "Columns" }{ widgets::select("Columns", columns, route.get("column").unwrap_or_default(), env.router.setting("column")) }</label>
+                { widgets::select("Columns", columns, route.get("column").unwrap_or_default(), env.router.setting("column")) }
             }
-            { widgets::field("Show an id", route.get("id").unwrap_or_default(), "any id", env.router.setting("id")) }
+            <span class="id-field">{ widgets::field("Show an id", route.get("id").unwrap_or_default(), "any id", env.router.setting("id")) }</span>
         }
     };
     let typed = route.get("id").filter(|_| pair.is_some());
@@ -41,7 +42,7 @@ pub(in crate::app::views) fn CompareTab(props: &TabProps) -> Html {
             if let Some(id) = typed {
                 <div class="toolbar">
                     <h2 class="mono">{ widgets::name(id) }</h2>
-                    { env.router.link(route.with("id", ""), "", false, html! { "Back to all ids" }) }
+                    { env.link(route.with("id", ""), "Back to all ids") }
                 </div>
                 <SideBySide name={name.clone()} id={Which::Typed(id.into())} />
             } else {
@@ -108,7 +109,7 @@ fn Rows(RowsProps { name, pair, counts }: &RowsProps) -> Html {
         let title = if own == diff::List::Movers { "largest movers" } else { own.name() };
         let content =
             html! { <><span>{ title }</span>{ " " }<strong>{ text::count(counts.of_list(own)) }</strong></> };
-        env.router.link(env.route().with("list", own.name()), "", own == list, content)
+        env.router.link(env.route().with("list", own.name()), own == list, content)
     };
     let column = |column: &diff::ColumnDiff| {
         vec![

@@ -9,9 +9,8 @@ pub use id::SideBySide;
 pub(super) use item::CompareTab;
 use yew::prelude::*;
 
-use super::step_name;
 use crate::app::ask::use_query;
-use crate::app::{Env, use_env, widgets};
+use crate::app::{Env, steps, use_env, widgets};
 use crate::queries::At;
 use crate::queries::compare::{Compared, Counts, Pair, Survey};
 
@@ -41,20 +40,17 @@ fn toolbar(env: &Env, more: Html) -> Html {
     if env.steps.len() < 2 {
         return html! { <p class="empty">{ "There is only one checkpoint here. Drop another onto the page, or add its files or folder." }</p> };
     }
-    let (route, name) = (env.route(), |label| step_name(&env.steps, label));
+    let route = env.route();
     let old = pair(env)
         .map(|pair| pair.sides[0].label.clone())
         .or(route.get("since").map(String::from))
         .unwrap_or_default();
-    let choices = env
-        .steps
-        .iter()
-        .filter(|label| **label != env.at.label)
-        .map(|label| (label.clone(), name(label).to_owned()));
+    let (new, choices): (Vec<_>, Vec<_>) =
+        steps::named(&env.steps).into_iter().partition(|(label, _)| *label == env.at.label);
     html! {
-        <div class="toolbar">
+        <div class="toolbar pair">
             <label>{ "From" }{ widgets::select("Old checkpoint", choices, &old, env.router.setting("since")) }</label>
-            <span>{ "to " }<strong>{ widgets::name(name(&env.at.label)) }</strong></span>
+            <span>{ "to " }<strong>{ for new.iter().map(|(_, name)| widgets::name(name)) }</strong></span>
             <button onclick={env.router.to(route.with("step", &old).with("since", &env.at.label))}>{ "Swap" }</button>
             { widgets::field("Tolerance", route.get("tolerance").unwrap_or_default(), "equal bits", env.router.setting("tolerance")) }
             if tolerance(env).is_some_and(|typed| typed.is_err()) {
@@ -66,12 +62,12 @@ fn toolbar(env: &Env, more: Html) -> Html {
 }
 
 fn short(figure: Option<f64>) -> String {
-    figure.map(|figure| text::rounded(figure, 4)).unwrap_or_default()
+    figure.map(widgets::cell::short).unwrap_or_default()
 }
 
 /// A table's ids as one bar.
 fn shares(counts: &Counts) -> Html {
-    let parts = [List::Removed, List::Changed, List::Added].map(|list| (list.name(), counts.of_list(list)));
+    let parts = [List::Added, List::Removed, List::Changed].map(|list| (list.name(), counts.of_list(list)));
     let part = |(class, rows): (&'static str, u64)| html! { <span {class} style={format!("flex:{rows}")} title={format!("{} {class}", text::count(rows))} /> };
     html! { <div class="shares" aria-hidden="true">{ for parts.into_iter().chain([("unchanged", counts.unchanged)]).filter(|(_, rows)| *rows > 0).map(part) }</div> }
 }
@@ -84,24 +80,25 @@ pub(super) fn CompareView() -> Html {
     let content =
         use_query(pair.clone().filter(|_| structure.reply.is_some()).map(|pair| Survey(pair, true)));
     let line = |entry: &Entry, figures: Vec<Html>, failure: Option<&Error>, remark: Option<&String>| {
-        let name = widgets::name(&entry.name);
+        let name = widgets::path(&entry.name);
         let link = if entry.present[1] {
-            env.router.link(env.route().item(&entry.name).with("tab", "compare"), "", false, name)
+            env.link(env.route().item(&entry.name).with("tab", "compare"), name)
         } else {
             name
         };
         let changes = entry.changes.iter().map(ToString::to_string).chain(remark.cloned());
-        let remarks = html! {
+        let named = html! {
             <>
+                { link }
                 { for changes.map(|change| html! { <div class="muted">{ widgets::name(&change) }</div> }) }
                 { failure.map(|reason| html! { <div class="state damaged">{ widgets::sentence(&reason.0) }</div> }) }
             </>
         };
-        [link].into_iter().chain(figures).chain([remarks]).collect::<Vec<Html>>()
+        [named].into_iter().chain(figures).collect::<Vec<Html>>()
     };
     let table = |(entry, counts): &Compared<Counts>| {
         let known = counts.as_ref().ok().and_then(Option::as_ref);
-        let figures = known.map_or(vec![Html::default(); 5], |counts| {
+        let figures = known.map_or(Vec::new(), |counts| {
             let lists = [List::Added, List::Removed, List::Changed].map(|list| counts.of_list(list));
             lists
                 .into_iter()
@@ -119,8 +116,7 @@ pub(super) fn CompareView() -> Html {
         let figures = diff.as_ref().ok().and_then(Option::as_ref).map(figures).unwrap_or_default();
         line(entry, figures.map(Html::from).into(), diff.as_ref().err(), None)
     };
-    let more = |count: usize, noun| html! { if count > 0 { <p class="muted">{ format!("{} not listed; the command lists all.", text::counted(count as u64, noun)) }</p> } };
-    let key = ["removed", "changed", "added", "unchanged"]
+    let key = ["added", "removed", "changed", "unchanged"]
         .map(|class| html! { <><span class={classes!("dot", class)} />{ class }</> });
     html! {
         <div class="page compare">
@@ -132,13 +128,14 @@ pub(super) fn CompareView() -> Html {
                 { for found.doubts.iter().map(|doubt| widgets::failure(&Error(format!("What seems added or removed may not be: {doubt}")))) }
                 if !found.tables.is_empty() {
                     <h2>{ "Tables" }<span class="legend muted">{ for key }</span></h2>
-                    { widgets::table("Tables", &["Table", ">Added", ">Removed", ">Changed", ">Unchanged", "Share of ids", "Notes"], found.tables.iter().map(table)) }
-                    { more(found.unlisted[0], "more table") }
+                    { widgets::table("Tables", &["Table", ">Added", ">Removed", ">Changed", ">Unchanged", "Share of ids"], found.tables.iter().map(table)) }
+                    if found.unlisted[0] > 0 { <p class="muted">{ "Only these tables are compared here. Each of the others has its own Compare tab." }</p> }
+                    { widgets::unlisted(found.unlisted[0], "diff") }
                 }
                 if !found.tensors.is_empty() || found.equal_tensors > 0 { <h2>{ "Tensors" }</h2> }
                 if !found.tensors.is_empty() {
-                    { widgets::table("Tensors", &["Tensor", ">Elements changed", ">Largest change", ">Relative change", "Notes"], found.tensors.iter().map(tensor)) }
-                    { more(found.unlisted[1], "more changed tensor") }
+                    { widgets::table("Tensors", &["Tensor", ">Elements changed", ">Largest change", ">Relative change"], found.tensors.iter().map(tensor)) }
+                    { widgets::unlisted(found.unlisted[1], "diff") }
                 }
                 if found.equal_tensors > 0 { <p class="muted">{ format!("{} unchanged.", text::counted(found.equal_tensors as u64, "tensor")) }</p> }
                 { pair.and_then(|pair| pair.command(&[])).map(widgets::command) }

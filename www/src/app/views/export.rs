@@ -4,21 +4,17 @@ use std::rc::Rc;
 
 use ckptscope::job::export::{Format, Report, Request};
 use ckptscope::table::Column;
-use ckptscope::{Result, limits, text};
-use gloo::timers::callback::Timeout;
-use gloo::utils::{document, window};
-use js_sys::{Function, JSON, Promise, Reflect};
+use ckptscope::{limits, text};
 use wasm_bindgen::{JsCast, JsValue};
-use wasm_bindgen_futures::{JsFuture, spawn_local};
-use web_sys::{Blob, DomException, HtmlAnchorElement, Url};
+use wasm_bindgen_futures::spawn_local;
 use yew::prelude::*;
 
-use super::{checkbox, command, failure, field, name, notes, select, setter};
 use crate::app::ask::{use_query, use_query_with};
+use crate::app::saving::{download, pick, picker};
+use crate::app::widgets::{checkbox, command, failure, field, name, notes, select, sentence, setter};
 use crate::queries::TableAt;
 use crate::queries::export::{Order, Size, Write};
 use crate::queries::rows::List;
-use crate::wire::js_error;
 
 #[derive(PartialEq, Properties)]
 pub struct Props {
@@ -31,46 +27,6 @@ pub struct Props {
     /// The table's partitions, if the user may choose among them.
     #[prop_or_default]
     pub partitions: usize,
-}
-
-/// The browser's "Save as" dialog, where it has one.
-fn picker() -> Option<Function> {
-    Reflect::get(&window(), &"showSaveFilePicker".into()).ok()?.dyn_into().ok()
-}
-
-/// The file to stream to; null where the export has to be downloaded, and `None` if the user declines.
-async fn pick(file_name: &str) -> Result<Option<JsValue>> {
-    let Some(picker) = picker() else { return Ok(Some(JsValue::NULL)) };
-    // Only this ending is offered, which keeps a checkpoint's own files out of reach. The name needs no escaping.
-    let ending = file_name.rsplit('.').next().unwrap_or_default();
-    let options = format!(
-        r#"{{"suggestedName":"{file_name}","excludeAcceptAllOption":true,"types":[{{"accept":{{"application/x-{ending}":[".{ending}"]}}}}]}}"#
-    );
-    match async {
-        JsFuture::from(picker.call1(&window(), &JSON::parse(&options)?)?.unchecked_into::<Promise>()).await
-    }
-    .await
-    {
-        Ok(handle) => Ok(Some(handle)),
-        Err(thrown)
-            if thrown.dyn_ref::<DomException>().is_some_and(|thrown| thrown.name() == "AbortError") =>
-        {
-            Ok(None)
-        }
-        Err(thrown) => Err(js_error(&thrown)),
-    }
-}
-
-fn download(blob: &Blob, file_name: &str) -> Result<(), JsValue> {
-    let (link, url) = (
-        document().create_element("a")?.unchecked_into::<HtmlAnchorElement>(),
-        Url::create_object_url_with_blob(blob)?,
-    );
-    link.set_href(&url);
-    link.set_download(file_name);
-    link.click();
-    Timeout::new(60_000, move || _ = Url::revoke_object_url(&url)).forget();
-    Ok(())
 }
 
 #[component]
@@ -203,7 +159,7 @@ fn hint(request: &Request) -> &'static str {
 }
 
 fn outcome(report: &Report) -> Html {
-    let lost = |lost: &String| html! { <div class="notice warning">{ super::sentence(&format!("Left out: {lost}")) }</div> };
+    let lost = |lost: &String| html! { <div class="notice warning">{ sentence(&format!("Left out: {lost}")) }</div> };
     html! {
         <>
             <div class="notice verified" role="status">{ format!("Exported {}, {}.", text::counted(report.rows, "row"), report.checksums()) }</div>

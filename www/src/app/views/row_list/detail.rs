@@ -2,14 +2,15 @@
 
 use std::rc::Rc;
 
-use ckptscope::array::{Array, Scalar};
+use ckptscope::array::{Array, Id, Scalar};
 use ckptscope::job::fetch::Cell;
 use ckptscope::table::Column;
 use ckptscope::text;
 use yew::prelude::*;
 
-use super::{CopyButton, name, sentence};
-use crate::app::{use_env, views};
+use crate::app::views::compare::SideBySide;
+use crate::app::widgets::{self, CopyButton, name, sentence};
+use crate::app::{Env, use_env};
 use crate::queries::TableAt;
 use crate::queries::compare::Which;
 use crate::queries::rows::Line;
@@ -34,8 +35,7 @@ pub(super) fn RowDetail(Props { line, table, columns, close }: &Props) -> Html {
             Cell::Unreadable(_) => html! { <p class="state damaged">{ "unreadable" }</p> },
             Cell::Stored(array, integrity) => {
                 let value = |(index, value): (usize, Scalar<'_>)| html! { <li><span>{ index }</span>{ name(&value.to_string()) }</li> };
-                let (more, wide) =
-                    (listed.clone(), array.dtype.size().is_none_or(|size| size > 4).then_some("wide"));
+                let wide = array.dtype.size().is_none_or(|size| size > 4).then_some("wide");
                 html! {
                     <>
                         if cell.sound().is_none() {
@@ -43,9 +43,7 @@ pub(super) fn RowDetail(Props { line, table, columns, close }: &Props) -> Html {
                         }
                         { sparkline(array) }
                         <ol class={classes!("values", wide, integrity.name())}>{ for array.iter().enumerate().take(*listed).map(value) }</ol>
-                        if array.len() > *listed {
-                            <button onclick={move |_| more.set(*more * 4)}>{ format!("Show more of the {} values", text::count(array.len() as u64)) }</button>
-                        }
+                        { widgets::show_more(&listed, array.len()) }
                     </>
                 }
             }
@@ -68,13 +66,12 @@ pub(super) fn RowDetail(Props { line, table, columns, close }: &Props) -> Html {
             line.row.as_ref().map(|row| row.to_json_line(line.id.as_ref(), &columns)).unwrap_or_default()
         })
     };
-    let id = line.id.as_ref().map(ToString::to_string);
-    html! {
-        <aside class="row-detail" aria-label="Selected row" tabindex="0">
-            <div class="title">
-                <h2 class="mono">{ id.as_deref().map_or(html! { "unreadable id" }, name) }</h2>
-                <button class="dismiss" aria-label="Close the row" onclick={close}>{ "×" }</button>
-            </div>
+    let title = line
+        .id
+        .as_ref()
+        .map_or("unreadable id".into(), |id| html! { <span class="mono">{ name(&id.to_string()) }</span> });
+    let content = html! {
+        <>
             <p>
                 if let Some(status) = line.status {
                     <span class={classes!("badge", status.name())}>{ status.name() }</span>
@@ -90,15 +87,28 @@ pub(super) fn RowDetail(Props { line, table, columns, close }: &Props) -> Html {
             if let Some(row) = &line.row {
                 <div class="toolbar">
                     <CopyButton title="Copy as JSON" text={as_json} />
-                    { id.filter(|_| !table.filtered).map(|id| views::row_links(&env, &table.name, &id)) }
+                    { line.id.as_ref().filter(|_| !table.filtered).map(|id| links(&env, id)) }
                 </div>
                 if let Some(id) = line.id.clone().filter(|_| env.route().get("tab") == Some("compare")) {
-                    <views::SideBySide name={table.name.clone()} id={Which::Stored(id)} />
+                    <SideBySide name={table.name.clone()} id={Which::Stored(id)} />
                 } else {
                     { for columns.iter().zip(&row.cells).map(section) }
                 }
             }
-        </aside>
+        </>
+    };
+    widgets::panel("Selected row", title, ("Close the row", close.clone()), content)
+}
+
+/// Where else a row of the table in view leads.
+fn links(env: &Env, id: &Id) -> Html {
+    let route = env.route();
+    html! {
+        <>
+            if route.get("tab") != Some("lookup") { { env.link(route.lookup(std::slice::from_ref(id)), "Look up") } }
+            { env.link(route.tab("query").with("near", id), "Neighbours") }
+            if env.steps.len() > 1 { { env.link(route.tab("history").with("id", id), "History") } }
+        </>
     }
 }
 

@@ -1,25 +1,29 @@
 //! Any list of a table's rows as a grid, with the id pinned, each column as a group, and the selected row in full.
 
+mod detail;
+
 use std::rc::Rc;
 
-use ckptscope::array::Scalar;
+use ckptscope::array::Id;
 use ckptscope::job::fetch::Cell;
 use ckptscope::job::lookup::Status;
 use ckptscope::stored::Integrity;
 use ckptscope::table::Column;
 use ckptscope::text;
+use detail::RowDetail;
 use yew::prelude::*;
 
 use super::export::ExportForm;
-use super::grid::{COLUMN_WIDTH, Grid, ROW_HEIGHT, Window};
-use super::row_detail::RowDetail;
-use super::{colour, maybe, name, setter};
 use crate::app::ask::use_query;
+use crate::app::widgets::grid::{Grid, ROW_HEIGHT, Window};
+use crate::app::widgets::{self, cell, maybe, name, setter};
 use crate::queries::TableAt;
 use crate::queries::rows::{Line, Lines, List};
 
-const ID_WIDTH: u32 = 176;
+/// Characters in the column of ids: enough for any integer, and at most this for strings.
+const ID_LENGTH: (usize, usize) = (21, 40);
 const STATE_WIDTH: u32 = 92;
+const SCORE_DIGITS: usize = 6;
 /// Rows past this size are fetched with no margin.
 const LARGE_ROW_BYTES: u64 = 32 << 10;
 
@@ -79,35 +83,33 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
             groups.push(Group {
                 column,
                 elements,
-                scale: colour::scale(arrays.flat_map(|array| array.iter().take(32))),
+                scale: cell::scale(arrays.flat_map(|array| array.iter().take(32))),
             });
         }
     }
-    // Integers are never rounded, so their cells grow to fit.
-    let arrays = lines
-        .iter()
-        .flat_map(|line| &line.row)
-        .flat_map(|row| &row.cells)
-        .filter_map(Cell::sound)
-        .filter(|array| !array.dtype.is_float());
-    let longest = arrays
-        .flat_map(|array| array.iter().take(8))
-        .map(|value| if let Scalar::Bytes(bytes) = value { bytes.len() } else { value.to_string().len() })
-        .max();
-    let column_width = COLUMN_WIDTH.max(14 + 15 * longest.unwrap_or(0).min(24) as u32 / 2);
-
-    let number_width = 22 + 15 * text::count(*rows).len() as u32 / 2;
-    let widths = [Some(number_width), Some(ID_WIDTH), Some(STATE_WIDTH), score.as_ref().map(|_| STATE_WIDTH)];
+    let arrays = lines.iter().flat_map(|line| &line.row).flat_map(|row| &row.cells).filter_map(Cell::sound);
+    let lengths =
+        arrays.flat_map(|array| array.iter().take(32).map(|value| cell::length(array.dtype, value)));
+    let column_width = cell::column_width(lengths);
+    let string_length =
+        |line: &Line| line.id.as_ref().filter(|id| matches!(id, Id::Text(_))).map(|id| id.to_string().len());
+    let id_length = lines.iter().filter_map(string_length).max().unwrap_or(0).clamp(ID_LENGTH.0, ID_LENGTH.1);
+    let widths = [
+        Some(cell::width(1 + text::count(*rows).len())),
+        Some(cell::width(id_length)),
+        Some(STATE_WIDTH),
+        score.as_ref().map(|_| cell::width(SCORE_DIGITS + "-0.000".len())),
+    ];
     let pinned_width: u32 = widths.iter().flatten().sum();
     let pinned = |cells: [Html; 4], role: &'static str| -> Html {
         let cell = |(cell, width): (Html, Option<u32>)| {
             Some(
-                html! { <div class="cell pinned" {role} style={format!("width:{}px", width?)}>{ cell }</div> },
+                html! { <div class="cell pinned ending" {role} style={format!("width:{}px", width?)}>{ cell }</div> },
             )
         };
         cells.into_iter().zip(widths).filter_map(cell).collect()
     };
-    let span = |group: &Group| format!("width:{}px", group.elements.len() as u32 * column_width);
+    let span = |group: &Group| format!("width:calc({} * var(--column))", group.elements.len());
     let heading = |group: &Group| {
         let column = &columns[group.column];
         let scale = column.dtype.is_real().then(|| format!(" ±{}", text::rounded(group.scale, 2)));
@@ -129,11 +131,10 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
     let draw = |number: u64| {
         let line = lines.first().and_then(|first| lines.get(number.checked_sub(first.number)? as usize));
         let id = line.and_then(|line| line.id.as_ref()).map(|id| name(&id.to_string()));
-        let score = line.and_then(|line| line.score).map(|score| text::rounded(score, 6));
+        let score = line.and_then(|line| line.score).map(|score| text::rounded(score, SCORE_DIGITS));
         let cells = |group: &Group| match line.and_then(|line| line.row.as_ref()?.cells.get(group.column)) {
             Some(Cell::Stored(array, integrity)) => {
-                let cells =
-                    group.elements.clone().map(|element| colour::cell(array.get(element), group.scale));
+                let cells = group.elements.clone().map(|element| cell::draw(array.get(element), group.scale));
                 html! { <div class={classes!("cells", integrity.name())} role="none">{ for cells }</div> }
             }
             Some(Cell::Missing) => {
@@ -152,7 +153,6 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
             </div>
         }
     };
-    let body: Html = window.rows.clone().take_while(|number| number < rows).map(draw).collect();
     let detail = chosen.filter(|_| selected.is_some()).and_then(|lines| lines.first().cloned());
     let close = setter(&selected).reform(|_| None);
     html! {
@@ -166,24 +166,23 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
                         { for groups.iter().map(heading) }
                     </div>
                     <div class="line head last" role="row">
-                        { pinned([html! { "#" }, html! { "id" }, html! { "state" }, maybe(score.clone())], "columnheader") }
+                        { pinned([html! { "#" }, html! { "Id" }, html! { "State" }, maybe(score.clone())], "columnheader") }
                         { for indexes }
                     </div>
-                    { body }
+                    { window.draw(*rows, draw) }
                 </Grid>
                 <div class="under-list">
-                    { colour::legend() }
+                    <span class="legend muted">
+                        if columns.iter().any(|column| column.dtype.is_real()) { { "−" }<span class="ramp" />{ "+" }<span class="aside">{ "Full colour at the ± above." }</span> }
+                        if columns.iter().any(|column| column.dtype.is_float()) { { cell::rounding_note() } }
+                    </span>
                     <button aria-expanded={exporting.to_string()} onclick={setter(&exporting).reform({ let open = *exporting; move |_| !open })}>{ "Export…" }</button>
                 </div>
             </div>
             if *exporting {
-                <aside class="row-detail" aria-label="Export">
-                    <div class="title">
-                        <h2>{ "Export this list" }</h2>
-                        <button class="dismiss" aria-label="Close the export" onclick={setter(&exporting).reform(|_| false)}>{ "×" }</button>
-                    </div>
+                { widgets::panel("Export", "Export this list".into(), ("Close the export", setter(&exporting).reform(|_| false)), html! {
                     <ExportForm table={table.clone()} columns={columns.clone()} list={list.clone()} score={score.clone()} />
-                </aside>
+                }) }
             } else if let Some(line) = detail {
                 <RowDetail {line} table={table.clone()} columns={columns.clone()} {close} />
             }
@@ -192,7 +191,7 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
 }
 
 /// A line's status if it is not plainly a row, and else whether the row can be trusted.
-pub(super) fn state(line: &Line) -> Html {
+fn state(line: &Line) -> Html {
     let integrity = line.row.as_ref().map(|row| row.integrity());
     let (class, word, title) = match (line.status, &integrity) {
         (_, Some(Integrity::Damaged(reason))) => ("damaged", "damaged", reason.0.as_str()),
