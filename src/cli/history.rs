@@ -20,6 +20,7 @@ use crate::{Result, bail, error, limits, text};
 #[command(
     after_help = "Examples:\n  ckptscope history runs/ctr user_id 42\n  ckptscope history runs/ctr user_id --where nonfinite"
 )]
+#[command(mut_arg("ids", |ids| ids.required_unless_present("filter")))]
 pub(super) struct Args {
     /// The folder, or any checkpoint of the run
     path: String,
@@ -29,7 +30,7 @@ pub(super) struct Args {
     ids: IdArgs,
     /// Follow the rows that meet a condition at this step, as in `rows`; such as "nonfinite"
     #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
-    #[arg(group = "which", conflicts_with_all = ["ids", "ids_file"])]
+    #[arg(conflicts_with_all = ["ids", "ids_file"])]
     filter: Vec<String>,
     #[command(flatten)]
     open: OpenArgs,

@@ -6,15 +6,14 @@ use crate::ids::{Parsed, Spelling};
 use crate::table::Table;
 use crate::{Result, bail, error, limits};
 
-/// Which ids. A command may add other ways to give them to the group `which`.
+/// Which ids.
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which").required(true).multiple(true))]
 pub(super) struct IdArgs {
     /// Ids: decimal, hex or unsigned 64-bit; for a table with string keys, one key each
-    #[arg(value_name = "ID", allow_negative_numbers = true, group = "which")]
+    #[arg(value_name = "ID", allow_negative_numbers = true, required_unless_present = "ids_file")]
     ids: Vec<String>,
     /// Read ids from a text or CSV file; - is standard input
-    #[arg(long, value_name = "FILE", group = "which")]
+    #[arg(long, value_name = "FILE")]
     ids_file: Option<String>,
     /// The file's column of ids: its heading, its number from 1, or `all`
     #[arg(long, value_name = "COLUMN", requires = "ids_file")]

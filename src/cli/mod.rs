@@ -1,5 +1,6 @@
 //! The command: arguments and printing. Each subcommand has a file, and calls the same jobs as the page.
 
+mod anywhere;
 mod aws;
 mod check;
 mod destination;
@@ -35,6 +36,7 @@ const EXAMPLES: &str = "\
 Examples:
   ckptscope ls runs/ctr                      tables and tensors of the newest checkpoint
   ckptscope ls runs/ctr user_id              one table's partitions
+  ckptscope ls runs --checkpoints            every checkpoint under a folder
   ckptscope get runs/ctr user_id 42 -7       what is stored for these ids
   ckptscope check runs/ctr                   is it sound, and if not, why
   ckptscope ls s3://models/ctr               the same from a store, or by http(s) URL

@@ -1,26 +1,21 @@
 //! From a PATH on the command line to an open checkpoint.
 
-use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Output;
-use super::network::Network;
+use super::anywhere::Anywhere;
 use crate::array::DType;
 use crate::checkpoint::Checkpoint;
 use crate::discover::{Candidate, Folder, names};
 use crate::job::{Context, Progress, Threads, open};
-use crate::remote::{Address, Remote, is_url, s3};
-use crate::source::disk::{self, Disk};
-use crate::source::{ByteStream, File, Source, split_path};
+use crate::remote::{Address, is_url, s3};
+use crate::source::disk;
+use crate::source::{File, split_path};
 use crate::stored::Reader;
 use crate::table::family::Types;
 use crate::{Result, bail};
-
-/// Threads mostly wait when they read from a network, so there are at least this many then.
-const NETWORK_THREADS: usize = 12;
 
 /// Options for opening a checkpoint.
 #[derive(clap::Args)]
@@ -32,27 +27,6 @@ pub(super) struct OpenArgs {
     /// The type of the values; the width follows from it [default: float32]
     #[arg(long, value_name = "DTYPE")]
     value_type: Option<DType>,
-}
-
-/// The disk and the network, told apart by a file's path.
-struct Anywhere {
-    disk: Disk,
-    remote: Remote<Network>,
-    uses_network: AtomicBool,
-}
-
-impl Source for Anywhere {
-    fn stream(&self, file: &File, range: Range<u64>) -> Box<dyn ByteStream + '_> {
-        if is_url(&file.path) { self.remote.stream(file, range) } else { self.disk.stream(file, range) }
-    }
-
-    fn seek_cost(&self) -> u64 {
-        if self.uses_network.load(Ordering::Relaxed) {
-            self.remote.seek_cost()
-        } else {
-            self.disk.seek_cost()
-        }
-    }
 }
 
 pub(super) struct Session {
@@ -99,7 +73,7 @@ fn announce(folder: &Folder, newest: &Candidate, out: &Output) {
     match folder.candidates.len() {
         1 => out.note(format!("Reading {}", newest.label)),
         count => out.note(format!(
-            "Reading {}, the newest of {count} in the folder (`ls --checkpoints` lists them)",
+            "Reading {}, the newest of {count} in the folder",
             newest.label
         )),
     }
@@ -107,8 +81,7 @@ fn announce(folder: &Folder, newest: &Candidate, out: &Output) {
 
 impl Session {
     pub fn new(progress: Rc<Progress>) -> Self {
-        let remote = Remote::new(Network::default());
-        let source = Arc::new(Anywhere { disk: Disk::default(), remote, uses_network: false.into() });
+        let source = Arc::new(Anywhere::new());
         let (reader, threads) = (Reader::new(source.clone()), Threads(source.clone()));
         Self { context: Context { reader, executor: Some(Rc::new(threads)), progress }, source }
     }
@@ -155,12 +128,7 @@ impl Session {
     }
 
     async fn find_remote(&self, address: &Address, chosen: Chosen<'_>) -> Result<(Folder, Candidate)> {
-        self.source.uses_network.store(true, Ordering::Relaxed);
-        if std::env::var_os("RAYON_NUM_THREADS").is_none() {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            // This fails only if the threads have started already, and those will do.
-            _ = rayon::ThreadPoolBuilder::new().num_threads(cores.max(NETWORK_THREADS)).build_global();
-        }
+        self.source.expect_latency();
         let (remote, path) = (&self.source.remote, &*address.path);
         let inside = format!("{}/", path.trim_end_matches('/'));
         let (folder, candidate) = match path.starts_with("s3:") {

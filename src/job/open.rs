@@ -28,7 +28,7 @@ pub async fn with_graph(
         {
             Ok(graph) => options.graph = Some(Arc::new(graph)),
             Err(reason) => {
-                let advice = "The variables can be read without it, but loading the model by this file fails. Copy it again.";
+                let advice = "The variables can be read without it. If it is damaged, loading the model fails: copy it again.";
                 problem = Some(Problem::warning("unreadable-graph", reason, advice).in_file(&file.path));
             }
         }

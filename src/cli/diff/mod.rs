@@ -1,6 +1,7 @@
 //! `ckptscope diff`
 
 mod ids;
+mod json;
 mod print;
 
 use std::path::PathBuf;
@@ -198,7 +199,7 @@ pub(super) async fn run(mut args: Args, session: &Session, out: &mut Output) -> 
     }
     match out.json {
         _ if quiet => {}
-        true => out.json(&print::json(&report, args.top.into())),
+        true => out.json(&json::report(&report, args.top.into())),
         false if args.structure => {}
         false => print::report(&report, args.name.as_ref().map(|_| args.top.into()), out),
     }

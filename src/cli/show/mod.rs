@@ -1,5 +1,7 @@
 //! `ckptscope show`
 
+mod sparse;
+
 use serde_json::{Value, json};
 
 use super::session::{OpenArgs, full_name};
@@ -7,10 +9,8 @@ use super::{Outcome, Output, Session};
 use crate::array::{DType, Scalar};
 use crate::bundle::{Tensor, message, short_name};
 use crate::checkpoint::{Checkpoint, Item};
-use crate::job::sparse::Opened;
 use crate::job::{Context, window};
 use crate::model::picks::Picks;
-use crate::model::sparse::Sparse;
 use crate::{Result, bail, text};
 
 /// Without `--all` or `--json`, a result of more elements than this is shortened…
@@ -44,7 +44,7 @@ pub(super) async fn run(args: Args, session: &Session, out: &mut Output) -> Resu
     let name = full_name(&checkpoint, &args.tensor, out);
     if let Some(sparse) = checkpoint.sparse_named(name) {
         match &args.slice {
-            None => return show_sparse(context, &checkpoint, sparse, args.all, out).await,
+            None => return sparse::show(context, &checkpoint, sparse, args.all, out).await,
             Some(_) if sparse.tensors.len() > 1 => {
                 bail!(
                     "{} is sparse and takes no slice. Slice one of {}",
@@ -215,60 +215,3 @@ impl<'a> Lines<'a> {
     }
 }
 
-async fn show_sparse(
-    context: &Context,
-    checkpoint: &Checkpoint,
-    sparse: &Sparse,
-    all: bool,
-    out: &mut Output,
-) -> Result<Outcome> {
-    let opened = match Opened::open(context, &checkpoint.bundle, sparse).await {
-        Ok(opened) => opened,
-        Err(reason) => {
-            out.note(format!("error: {reason}"));
-            return Ok(Outcome::Found);
-        }
-    };
-    let (reader, outline) = (&context.reader, &opened.outline);
-    let outside = opened.plot(reader, &[0..0, 0..0], [1, 1]).await?.outside;
-    if out.json {
-        let head = json!({
-            "name": sparse.name, "dtype": outline.dtype, "shape": outline.shape, "form": sparse.form,
-            "entries": outline.entries, "density": outline.density(), "outside": outside,
-        });
-        let mut list = out.start_json_list(&head, "indices");
-        for step in opened.steps() {
-            opened.entries(reader, step).await?.iter().for_each(|(index, _)| list.push(out, &index));
-        }
-        list.follow_with(out, "values");
-        for step in opened.steps() {
-            opened
-                .entries(reader, step)
-                .await?
-                .iter()
-                .for_each(|(_, value)| list.push(out, &to_json(outline.dtype, value)));
-        }
-        list.end(out);
-    } else {
-        let (shape, density) = (text::shape(&outline.shape), text::rounded(outline.density(), 3));
-        out.line(format!(
-            "{}: sparse {}{shape}, stored as {}",
-            sparse.name,
-            outline.dtype,
-            sparse.form.label()
-        ));
-        out.line(format!("entries: {}, density {density}", text::count(outline.entries)));
-        let shown = if all || outline.entries <= MOST_ELEMENTS { outline.entries } else { ROWS };
-        for step in opened.steps().take_while(|step| step.start < shown) {
-            let entries = opened.entries(reader, step.start..step.end.min(shown)).await?;
-            entries.iter().for_each(|(index, value)| out.line(format!("{}  {value}", text::shape(index))));
-        }
-        if shown < outline.entries {
-            out.line(format!("… the first {shown}. Give --all for the rest."));
-        }
-    }
-    if outside > 0 {
-        out.note(format!("error: {} of its entries lie outside its shape", text::count(outside)));
-    }
-    Ok(Outcome::found_if(outside > 0))
-}
