@@ -72,10 +72,7 @@ type Chosen<'a> = &'a dyn Fn(&Folder, &Candidate);
 fn announce(folder: &Folder, newest: &Candidate, out: &Output) {
     match folder.candidates.len() {
         1 => out.note(format!("Reading {}", newest.label)),
-        count => out.note(format!(
-            "Reading {}, the newest of {count} in the folder",
-            newest.label
-        )),
+        count => out.note(format!("Reading {}, the newest of {count} in the folder", newest.label)),
     }
 }
 

@@ -112,16 +112,16 @@ async fn page(
     })?;
     // OSS may answer in no XML namespace or its own, and the parser knows only Amazon's.
     let body = text.split_once("<ListBucketResult").and_then(|(_, rest)| rest.split_once('>'));
-    let unfinished = text.contains("<IsTruncated>true<");
+    
     let text = body.map(|(_, body)| {
         format!("<ListBucketResult xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">{body}")
     });
     let page = text
         .and_then(|text| ListObjectsV2::parse_response(&text).ok())
         .ok_or_else(|| error!("{folder}: the answer is not an S3 listing. Check AWS_ENDPOINT_URL"))?;
-    if page.next_continuation_token.as_ref().map_or(unfinished, |next| Some(next) == token.as_ref()) {
+    if token.is_some() && page.next_continuation_token == token {
         bail!(
-            "{folder}: the store's listing stops short, with no way to go on. It must support ListObjectsV2"
+            "{folder}: the store repeats one page of its listing. It must support ListObjectsV2"
         );
     }
     Ok(page)

@@ -80,4 +80,3 @@ pub(super) fn report(report: &Report, top: usize) -> Value {
         "doubts": report.doubts,
     })
 }
-
