@@ -112,7 +112,7 @@ async fn page(
     })?;
     // OSS may answer in no XML namespace or its own, and the parser knows only Amazon's.
     let body = text.split_once("<ListBucketResult").and_then(|(_, rest)| rest.split_once('>'));
-    
+
     let text = body.map(|(_, body)| {
         format!("<ListBucketResult xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">{body}")
     });
@@ -120,9 +120,7 @@ async fn page(
         .and_then(|text| ListObjectsV2::parse_response(&text).ok())
         .ok_or_else(|| error!("{folder}: the answer is not an S3 listing. Check AWS_ENDPOINT_URL"))?;
     if token.is_some() && page.next_continuation_token == token {
-        bail!(
-            "{folder}: the store repeats one page of its listing. It must support ListObjectsV2"
-        );
+        bail!("{folder}: the store repeats one page of its listing. It must support ListObjectsV2");
     }
     Ok(page)
 }

@@ -212,7 +212,13 @@ pub(super) async fn attach(
         Err(reason) => return Some(report(reason, found)),
     };
     let widths: Vec<u64> = layouts.iter().map(|(columns, _)| columns[0].width()).collect();
-    let fields = fields(evidence, &tier, &widths).await;
+    let fields = match layouts.iter().map(|(columns, _)| columns[0].dtype).find(|own| *own != DType::Float32)
+    {
+        Some(other) => {
+            Err(error!("{stem} has a column of {other}, and only SSD records of float32 can be read"))
+        }
+        None => fields(evidence, &tier, &widths).await,
+    };
     // Every record has both counters, even when no row in memory does.
     let (columns, runs) = &mut layouts[0];
     for (name, role) in COUNTERS {
