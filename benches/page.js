@@ -1,76 +1,31 @@
-// Times the page from the user's action to the painted result. Reads run.py's plan, and prints JSON.
-import { readFileSync, readdirSync, openSync, readSync, closeSync, statSync } from "node:fs";
+// Times the page from the user's action to the painted result. Prints JSON.
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { find, launchWithProfile, openItem, openTab, pickFiles, pickFolder, root, sees, serveSite } from "../tests/e2e/harness.js";
+import { firstStep, megabytes, plan, timed } from "./stopwatch.js";
+import { netron, readLimit, writeLimit } from "./yardsticks.js";
 
 /** @typedef {import("../tests/e2e/harness.js").Page} Page */
 
-/** @type {{ folder: string, table: string, ids: string[], repeats: number, jobs: string[], netron: string }} */
-const plan = JSON.parse(readFileSync(0, "utf8"));
-const files = readdirSync(plan.folder, { recursive: true, encoding: "utf8" }).map((name) => join(plan.folder, name)).filter((path) => statSync(path).isFile());
-const firstStep = files.filter((path) => path.includes("-1000"));
-const app = await serveSite();
+const [app, browser] = [await serveSite(), await launchWithProfile()];
 
-/** Each run has a browser of its own, so that no cache or memory carries over. @param {(page: Page) => Promise<unknown>} body */
+/** Each run has a tab of its own, so that no memory or compiled code carries over. @param {(page: Page) => Promise<unknown>} body */
 async function withPage(body) {
-  const { page, close } = await launchWithProfile();
+  const page = await browser.page.context().newPage();
   page.setDefaultTimeout(20_000);
-  await page.goto(app.url).then(() => body(page)).finally(close);
-}
-
-/** These machines drop idle pages from the cache. */
-function warm() {
-  const buffer = Buffer.alloc(1 << 20);
-  for (const file of files.map((path) => openSync(path, "r"))) {
-    while (readSync(file, buffer) > 0);
-    closeSync(file);
-  }
-}
-
-/**
- * Seconds from the first input event of `act` until a frame after the main pane matches `pattern`.
- * @param {Page} page @param {() => Promise<unknown>} act @param {RegExp} pattern
- */
-async function timed(page, act, pattern) {
-  warm();
-  const watch = await page.evaluateHandle((source) => {
-    let [started, longest] = [0, 0];
-    for (const type of ["change", "click", "keydown"]) addEventListener(type, (event) => (started ||= event.timeStamp), true);
-    // A long paste is searched at once, with no Enter.
-    addEventListener("beforeinput", (event) => (started ||= (event.data ?? "").length > 8000 ? event.timeStamp : 0), true);
-    new PerformanceObserver((tasks) => (longest = Math.max(longest, ...tasks.getEntries().map((task) => task.duration)))).observe({ type: "longtask" });
-    const done = new Promise((resolve) => {
-      const observer = new MutationObserver(() => {
-        if (!started || !new RegExp(source).test(document.querySelector("main")?.textContent ?? "")) return;
-        observer.disconnect();
-        requestAnimationFrame(() => setTimeout(() => resolve({ seconds: (performance.now() - started) / 1000, longest })));
-      });
-      observer.observe(document, { subtree: true, childList: true, characterData: true, attributes: true });
-      setTimeout(() => resolve({ seconds: -1, longest }), 90_000);
-    });
-    return { done };
-  }, pattern.source);
-  await act();
-  return /** @type {Promise<{ seconds: number, longest: number }>} */ (watch.evaluate(({ done }) => done));
-}
-
-/** The most memory that the tab has held, its workers included. @param {Page} page */
-async function megabytes(page) {
-  const session = await page.context().browser()?.newBrowserCDPSession();
-  if (!session) return NaN;
-  const tabs = (await session.send("SystemInfo.getProcessInfo")).processInfo.filter((process) => process.type === "renderer");
-  return Math.max(...tabs.map(({ id }) => Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${id}/status`, "utf8"))?.[1]) / 1000));
+  await page.goto(app.url);
+  await page.evaluate(async () => (await navigator.storage.getDirectory()).removeEntry("out").catch(() => {}));
+  await body(page).finally(() => page.close());
 }
 
 /** Opens the folder, on the first step unless told otherwise. @param {Page} page */
 async function open(page, step = "model.ckpt-1000") {
-  await pickFolder(page, plan.folder);
-  await page.getByRole("combobox", { name: "Checkpoint" }).selectOption({ label: step });
+  await (plan.url ? enter(page, "URL of a checkpoint", plan.url) : pickFolder(page, plan.folder));
+  await page.getByRole("combobox", { name: "Checkpoint" }).selectOption({ label: plan.url + step });
   await sees(page, step);
   await page.getByRole("searchbox").fill(plan.table);
   await openItem(page, plan.table);
-  await page.waitForTimeout(400);
 }
 
 /** @param {Page} page @param {string} name */
@@ -79,6 +34,11 @@ const press = (page, name) => page.getByRole("button", { name, exact: true }).cl
 const enter = (page, label, text) => page.getByLabel(label, { exact: true }).fill(text).then(() => page.keyboard.press("Enter"));
 /** @param {Page} page @param {string[]} ids */
 const lookup = (page, ids) => timed(page, () => find(page, ids.join("\n")), /found[^]*[Ss]tored in partition/);
+/** Follows a link to the view with more `fields`. @param {Page} page @param {string} fields @param {RegExp} pattern */
+const follow = (page, fields, pattern) => timed(page, () => page.evaluate((more) => {
+  dispatchEvent(new KeyboardEvent("keydown"));
+  location.hash += `&${more}`;
+}, fields), pattern);
 /** @param {Page} page @param {string} button */
 const check = (page, button) => openTab(page, "Check").then(() => timed(page, () => press(page, button), /Checksums match/));
 /** @param {(page: Page) => Promise<unknown>} job @returns {(page: Page) => Promise<unknown>} */
@@ -89,8 +49,12 @@ const onTable = (job) => opened(async (page) => ((await page.getByRole("textbox"
 /** @type {Record<string, (page: Page) => Promise<unknown>>} */
 const JOBS = {
   // A user's click on the picker starts the workers, which then load while the dialog is open.
-  open: (page) => page.mouse.click(5, 5).then(() => page.waitForTimeout(1000)).then(() => JOBS.cold_open(page)),
-  cold_open: (page) => page.locator(".app").waitFor().then(() => timed(page, () => pickFiles(page, firstStep), /What takes the space/)),
+  open: (page) => page.locator(".app").click({ position: { x: 5, y: 5 } }).then(() => page.waitForTimeout(1000)).then(() => JOBS.cold_open(page)),
+  async cold_open(page) {
+    await page.locator(".app").waitFor();
+    const act = () => (plan.url ? enter(page, "URL of a checkpoint", plan.url) : pickFiles(page, firstStep));
+    return timed(page, act, /What takes the space/);
+  },
   one_id: onTable((page) => lookup(page, plan.ids.slice(0, 1))),
   next_id: onTable((page) => lookup(page, plan.ids.slice(0, 1)).then(() => openTab(page, "Partitions")).then(() => lookup(page, plan.ids.slice(1, 2)))),
   many_ids: onTable((page) => lookup(page, plan.ids)),
@@ -98,13 +62,11 @@ const JOBS = {
   check: opened((page) => check(page, "Check everything")),
   statistics: opened((page) => timed(page, () => openTab(page, "Statistics"), /^(?![^]*Reading every row)[^]*Deviation/)),
   neighbours: opened((page) => openTab(page, "Query").then(() => timed(page, () => enter(page, "or nearest to", plan.ids[0]), /The top [^]*(verified|unchecked|no checksum)/))),
-  async diff(page) {
-    await open(page, "model.ckpt-2000");
-    return timed(page, () => page.evaluate(() => {
-      dispatchEvent(new KeyboardEvent("keydown"));
-      location.hash += "&tab=compare&column=values";
-    }), /unchanged\s*[\d,]+|elements changed/);
-  },
+  filter: opened((page) => openTab(page, "Query").then(() => timed(page, () => enter(page, "Where", "values[0] > 0"), /match[^]*(verified|unchecked|no checksum)/))),
+  what_if: onTable((page) => follow(page, "tab=what-if&servers=12", /Fullest server/)),
+  history: onTable((page) => follow(page, `tab=history&id=${plan.ids[0]}`, /2,000[^]*(found|absent)/)),
+  diff: (page) => open(page, "model.ckpt-2000").then(() => follow(page, "tab=compare&column=values", /unchanged\s*[\d,]+|elements changed/)),
+  heatmap: opened(async (page) => ((await page.getByRole("link", { name: "Heatmap" }).count()) ? follow(page, "tab=heatmap", /Each cell/) : undefined)),
   export: opened(async (page) => {
     // No dialog can be answered here, so the file goes to the origin's private folder, through the same interface.
     await page.evaluate("window.showSaveFilePicker = async () => (await navigator.storage.getDirectory()).getFileHandle('out', { create: true }); 0");
@@ -129,55 +91,14 @@ const JOBS = {
       return { seconds: (frames[179] - frames[0]) / 179_000, longest: Math.max(...gaps) };
     });
   }),
-  async netron(page) {
-    // Netron is served from its package, and every other request is dropped.
-    await page.route("**/*", (route) => {
-      const url = new URL(route.request().url());
-      return url.host === new URL(app.url).host ? route.fulfill({ path: join(plan.netron, url.pathname) }).catch(() => route.fulfill({ body: "" })) : route.abort();
-    });
-    await page.context().addCookies([{ name: "consent", value: "1", url: new URL(app.url).origin }]);
-    await page.goto(new URL("/index.html", app.url).href);
-    await page.locator("body.welcome:not(.spinner)").waitFor();
-    // Netron lets no script be evaluated in its page, so it is timed from outside.
-    warm();
-    const started = performance.now();
-    await page.locator("#open-file-dialog").setInputFiles(firstStep);
-    await page.locator("body.default").waitFor({ state: "attached", timeout: 90_000 });
-    return { seconds: (performance.now() - started) / 1000 };
-  },
-  async read_limit(page) {
-    await page.goto("about:blank");
-    await page.setContent("<input type=file multiple>");
-    await pickFiles(page, firstStep);
-    warm();
-    return page.locator("input").evaluate(async (/** @type {HTMLInputElement} */ input) => {
-      const code = `onmessage = async ({ data }) => {
-        const memory = new Uint8Array(4 << 20);
-        let buffer = new ArrayBuffer(4 << 20);
-        for (const file of data) {
-          const reader = file.stream().getReader({ mode: "byob" });
-          for (let left = file.size; left > 0; ) {
-            const { value } = await reader.read(new Uint8Array(buffer));
-            memory.set(value);
-            [buffer, left] = [value.buffer, left - value.length];
-          }
-        }
-        postMessage(0);
-      }`;
-      const [count, started] = [navigator.hardwareConcurrency, performance.now()];
-      await Promise.all(Array.from({ length: count }, (_, number) => new Promise((resolve) => {
-        const worker = new Worker(URL.createObjectURL(new Blob([code])));
-        worker.onmessage = resolve;
-        worker.postMessage([...(input.files ?? [])].filter((_, index) => index % count === number));
-      })));
-      return { seconds: (performance.now() - started) / 1000 };
-    });
-  },
+  netron,
+  read_limit: readLimit,
+  write_limit: writeLimit,
 };
 
 /** @type {Record<string, unknown>} */
 const results = {};
-for (const job of plan.jobs) {
+for (const job of plan.jobs.filter((name) => name in JOBS)) {
   /** @type {{ seconds: number }[]} */
   const runs = [];
   for (let repeat = 0; repeat < plan.repeats; repeat++) {
@@ -197,4 +118,5 @@ await withPage(async (page) => {
   results.start = { gzippedBytes: [...names].reduce((sum, name) => sum + gzipSync(readFileSync(join(root, "dist", name))).length, 0) };
 });
 app.close();
+await browser.close();
 console.log(JSON.stringify(results));

@@ -11,8 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,9 @@ WIDE = {
     "tiny": "--rows 100",
     "10 million, width 1": f"{NARROW} 10000000",
     "100 million, width 1": f"{NARROW} 100000000",
+    "HTTP": "--rows 2000000",
 }
+LATENCY_MS = 20
 
 
 @dataclass
@@ -87,14 +90,15 @@ def write(path: Path, size: int) -> Run:
 class Input:
     """Two steps of a made-up checkpoint, with some of its ids."""
 
-    def __init__(self, scratch: Path, options: str, repeats: int) -> None:
+    def __init__(self, scratch: Path, options: str, repeats: int, url: str = "") -> None:
         self.folder, self.ids_file, self.output = scratch / "input", scratch / "ids.txt", scratch / "out.parquet"
-        self.repeats = repeats
+        self.repeats, self.url, self.options = repeats, url, options
         shutil.rmtree(self.folder, ignore_errors=True)
         for step in ([], ["--churn"]):
             run(BINARY, "synth", self.folder, *f"{USUAL} {options}".split(), *step)
         os.sync()
-        self.old, self.new = (str(self.folder / f"model.ckpt-{step}") for step in (1000, 2000))
+        self.place = url or f"{self.folder}/"
+        self.old, self.new = (f"{self.place}model.ckpt-{step}" for step in (1000, 2000))
         self.table = "emb_0" if "--tables" in options else "emb"
         # The top rows of one dimension lie all over the table.
         top = run(BINARY, "rows", self.old, self.table, "--by", "values[0]", "--top", "10000", "--json")
@@ -113,7 +117,9 @@ class Input:
         self.output.unlink(missing_ok=True)
         return Run(statistics.median(own.seconds for own in runs), max(own.megabytes for own in runs), runs[0].output)
 
-    def command(self, job: str) -> Run:
+    def command(self, job: str) -> Run | None:
+        if job == "heatmap" or job == "what_if" and "dense" in self.options:
+            return None
         table = [self.old, self.table]
         arguments = {
             "open": ["ls", self.old],
@@ -123,7 +129,11 @@ class Input:
             "check": ["check", self.old],
             "statistics": ["stats", *table],
             "neighbours": ["similar", *table, self.ids[0]],
+            "filter": ["rows", *table, "--where", "values[0] > 0"],
+            "what_if": ["what-if", *table, "--servers", "12"],
+            "history": ["history", self.place, self.table, "--", self.ids[0]],
             "diff": ["diff", self.old, self.new, self.table, "--columns", "values"],
+            "text": ["export", *table, "--format", "csv", "--part", "1/10", "-o", str(self.output)],
             "export": ["export", *table, "-o", str(self.output)],
         }[job]
         return self.median(lambda: run(BINARY, "--json", *arguments))
@@ -138,6 +148,7 @@ class Input:
     def page(self, jobs: list[str]) -> dict[str, Any]:
         netron = importlib.util.find_spec("netron")
         plan = {"folder": str(self.folder), "table": self.table, "ids": self.ids, "repeats": self.repeats, "jobs": jobs}
+        plan["url"] = self.url
         plan["netron"] = str(Path(netron.origin).parent) if netron and netron.origin else ""
         ran = subprocess.run(
             ["node", HERE / "page.js"], input=json.dumps(plan), stdout=subprocess.PIPE, text=True, check=True
@@ -155,7 +166,16 @@ ANSWERS: dict[str, Callable[[Any], object]] = {
     "diff": lambda got: [got["tables"][0][count] for count in ("added", "removed", "changed")],
     "export": lambda got: got["rows"],
 }
-JOBS = ["open", "one_id", "many_ids", "verify", "statistics", "check", "neighbours", "diff", "export"]
+JOBS = ["open", *ANSWERS, "check", "filter", "what_if", "history", "heatmap", "text"]
+PAGE_EXTRAS = ["next_id", "cold_open", "read_limit", "write_limit", "scroll", "cancel"]
+
+
+@contextmanager
+def served(folder: Path) -> Iterator[str]:
+    command = ["node", str(HERE / "server.js"), str(folder), str(LATENCY_MS)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        yield server.stdout.readline().strip()
 
 
 def line(*cells: object) -> None:
@@ -177,7 +197,7 @@ def in_page(page: dict[str, Any], job: str) -> Run | None:
 
 
 def usual(data: Input, jobs: list[str], with_page: bool) -> None:
-    page = data.page([*jobs, "netron", "next_id", "cold_open", "read_limit", "scroll", "cancel"]) if with_page else {}
+    page = data.page([*jobs, "netron", *PAGE_EXTRAS]) if with_page else {}
     heading("Job", "Peer", "Command", "Ratio", "Page", "Ratio", "Longest page task")
     for job in jobs:
         ours = [data.command(job), in_page(page, job)]
@@ -192,18 +212,20 @@ def usual(data: Input, jobs: list[str], with_page: bool) -> None:
     size = sum(path.stat().st_size for path in first)
     print(f"\nNative read: {data.median(lambda: read(first)).seconds:.3g} s.")
     print(f"Native write: {data.median(lambda: write(data.output, size)).seconds:.3g} s.")
-    for name in [name for name in ("next_id", "cold_open", "read_limit", "scroll", "cancel", "start") if name in page]:
+    for name in [name for name in (*PAGE_EXTRAS, "start") if name in page]:
         print(f"Page {name}: {json.dumps(page[name])}")
 
 
 def wide(scratch: Path, names: list[str], jobs: list[str], with_page: bool) -> None:
-    heading("Input", "", *jobs)
-    for name in names:
-        data = Input(scratch, WIDE[name], 1)
-        line(name, "command", *(shown(data.command(job)) for job in jobs))
-        if with_page:
-            page = data.page(jobs)
-            line("", "page", *(shown(in_page(page, job)) for job in jobs))
+    heading("Input", "", *jobs, "Task over 50 ms")
+    with served(scratch) as url:
+        for name in names:
+            data = Input(scratch, WIDE[name], 1, f"{url}input/" if name == "HTTP" else "")
+            line(name, "command", *(shown(data.command(job)) for job in jobs), "")
+            if with_page:
+                page = data.page(jobs)
+                longest = max(page.get(job, {}).get("longest", 0) for job in jobs)
+                line("", "page", *(shown(in_page(page, job)) for job in jobs), f"{longest:.0f} ms" if longest else "")
 
 
 def main() -> None:
