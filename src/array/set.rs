@@ -63,7 +63,7 @@ impl KeySet {
     }
 
     /// The number of the id at `index` of `keys`, or else the vacant slot where it belongs.
-    #[inline]
+    #[inline(always)]
     fn probe(&self, keys: &Keys, index: usize) -> Result<usize, usize> {
         self.walk(keys.codes[index], |number| self.keys.same(number, keys, index))
     }
@@ -112,7 +112,7 @@ impl KeySet {
     }
 
     /// Adds the id at `index` of `keys`. Gives its number, and whether it is new.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, keys: &Keys, index: usize) -> (usize, bool) {
         if self.keys.len() * 2 >= self.slots.len() {
             self.grow();

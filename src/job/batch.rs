@@ -9,6 +9,7 @@ use super::fetch::{self, Cell};
 use super::{Context, join, plan};
 use crate::Result;
 use crate::array::{Array, Keys};
+use crate::source::File;
 use crate::stored::Cells;
 use crate::table::{ColumnAt, Span, Table};
 
@@ -30,13 +31,20 @@ pub struct BatchColumn {
     pub width: usize,
     /// Whether the column has each row; `None` if it has them all.
     pub present: Option<Vec<bool>>,
+    /// The file and the position at which the bytes of `values` lie as they are, if there is such a place.
+    pub stored_at: Option<(File, u64)>,
 }
 
 impl BatchColumn {
     /// A column with no rows.
     pub fn empty(table: &Table, at: ColumnAt) -> Self {
         let column = table.column(at);
-        Self { values: Array::new(column.dtype), width: column.width() as usize, present: None }
+        Self {
+            values: Array::new(column.dtype),
+            width: column.width() as usize,
+            present: None,
+            stored_at: None,
+        }
     }
 
     /// Whether the column has `row`.
@@ -54,6 +62,7 @@ impl BatchColumn {
     /// Appends `rows` of `other` to the `len` rows that are here.
     pub fn extend_from(&mut self, len: usize, other: &Self, rows: Range<usize>) {
         self.values.extend_from(&other.values, other.elements(rows.clone()));
+        self.stored_at = None;
         if self.present.is_some() || other.present.is_some() {
             self.present.get_or_insert_with(|| vec![true; len]).extend(rows.map(|row| other.has(row)));
         }
@@ -118,7 +127,9 @@ impl Batch {
                     Alignment::Same(run) => {
                         let (width, rows) = (column.width as u64, span.len() as usize);
                         column.present = own.runs[*run].cells[at.column].is_none().then(|| vec![false; rows]);
-                        if let Some(cells) = &own.runs[*run].cells[at.column] {
+                        let cells = own.runs[*run].cells[at.column].as_ref();
+                        column.stored_at = cells.and_then(|cells| cells.verbatim_at(span.rows.start * width));
+                        if let Some(cells) = cells {
                             let mut cursor =
                                 reader.cursor(cells, span.rows.start * width..span.rows.end * width).await?;
                             cursor.next(span.len() * width, &mut column.values).await?;

@@ -26,7 +26,7 @@ pub use tiles::Tile;
 
 use crate::Error;
 use crate::array::DType;
-use crate::source::Source;
+use crate::source::{File, Source};
 
 /// Reads [`Cells`] from a source and keeps account of their checksums.
 #[derive(Clone)]
@@ -206,6 +206,12 @@ impl Cells {
             Layout::Scaled(stored, _) => stored.segment(),
             _ => None,
         }
+    }
+
+    /// The file and the position from which the elements from `index` on lie just as they are read.
+    pub fn verbatim_at(&self, index: u64) -> Option<(File, u64)> {
+        let Layout::Packed(Segment { data, .. }) = &self.layout else { return None };
+        self.offset_of(index).filter(|_| !data.big_endian).map(|offset| (data.file.clone(), offset))
     }
 
     /// The position in its file of the element at `index`, where that follows from the index alone.

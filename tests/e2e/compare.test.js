@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -129,6 +130,25 @@ inPage("an export streams to a picked file, and damage leaves none", async (page
   await sees(page, "checksums verified");
   const wanted = command("export", folder, "emb", "--partition", "1", "--format", "csv", "-o", "-");
   assert.deepEqual(await page.evaluate(PRIVATE_FILES), { "emb-1.csv": wanted });
+});
+
+inPage("Parquet that the browser copies from the checkpoint is the same file that the command writes", async (page) => {
+  const [folder, out] = [scratch(), join(scratch(), "emb.parquet")];
+  // Each row group has two pages of a slot that has ids of its own.
+  command("synth", folder, "--family", "tfra", "--rows", "150000", "--dim", "64", "--partitions", "2");
+  await pickFolder(page, folder);
+  await withPrivatePicker(page);
+  await openItem(page, "emb");
+  await openTab(page, "Export");
+  for (const name of ["values", "Adam_1"]) await page.getByRole("checkbox", { name, exact: true }).uncheck();
+  await button(page, "Export").click();
+  await sees(page, "Exported 150,000 rows, checksums verified.");
+  const digest = await page.evaluate(async () => {
+    const file = await (await (await navigator.storage.getDirectory()).getFileHandle("emb.parquet")).getFile();
+    return [...new Uint8Array(await crypto.subtle.digest("SHA-256", await file.arrayBuffer()))];
+  });
+  command("export", folder, "emb", "--columns", "Adam", "-o", out);
+  assert.deepEqual(digest, [...createHash("sha256").update(readFileSync(out)).digest()]);
 });
 
 inPage("a download that would be too large is refused beforehand, with the command", async (page) => {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields::{self, Field, Origin};
 use super::rows::Task;
-use super::{numpy, parquet, text};
+use super::{Splice, numpy, parquet, text};
 use crate::Result;
 use crate::array::{Array, DType};
 use crate::job::batch::{Batch, BatchColumn};
@@ -21,7 +21,8 @@ const CHUNK_BYTES: u64 = 16 << 20;
 pub(super) enum Encoding {
     /// Only the tallies.
     Nothing,
-    Parquet,
+    /// With or without [`Splice`]s.
+    Parquet(bool),
     /// Records, in which each field's strings are padded to this length.
     Numpy(Vec<usize>),
     Jsonl,
@@ -36,8 +37,8 @@ impl Encoding {
             Self::Jsonl | Self::Text(_) => 4,
             // One long string pads all the others.
             Self::Numpy(longest) => 1 + longest.iter().max().map_or(0, |longest| *longest as u64 / 16),
-            Self::Parquet if narrow => 4,
-            Self::Parquet | Self::Nothing => 1,
+            Self::Parquet(_) if narrow => 4,
+            Self::Parquet(_) | Self::Nothing => 1,
         };
         CHUNK_BYTES / growth
     }
@@ -86,6 +87,7 @@ impl Tally {
 pub(crate) struct Chunk {
     #[serde(with = "serde_bytes")]
     pub(super) bytes: Vec<u8>,
+    pub(super) splices: Vec<Splice>,
     pub(super) rows: u64,
     pub(super) tallies: Vec<Tally>,
 }
@@ -136,14 +138,17 @@ impl Round for Encode {
         let rows = batch.keys.len();
         let columns = self.columns(batch, task);
         let mut tallies: Vec<Tally> = columns.iter().map(Tally::of).collect();
+        let mut splices = Vec::new();
         let bytes = match &self.encoding {
             Encoding::Nothing => Vec::new(),
-            Encoding::Parquet => parquet::row_group(&self.fields, columns, rows, &mut tallies),
+            Encoding::Parquet(spliced) => {
+                parquet::row_group(&self.fields, columns, rows, &mut tallies, spliced.then_some(&mut splices))
+            }
             Encoding::Numpy(longest) => numpy::records(&self.fields, columns, rows, longest)?,
             Encoding::Jsonl => text::json_lines(&self.fields, &columns, rows),
             Encoding::Text(dialect) => text::delimited(&columns, rows, *dialect)?,
         };
-        Ok(Chunk { bytes, rows: rows as u64, tallies })
+        Ok(Chunk { bytes, splices, rows: rows as u64, tallies })
     }
 }
 
@@ -165,7 +170,7 @@ impl Encode {
         let (mut keys, mut stored) = (batch.keys, batch.columns.into_iter());
         let rows = keys.len();
         let column = |field: &Field| {
-            let mut present = None;
+            let (mut present, mut stored_at) = (None, None);
             let values = match field.origin {
                 Origin::Id => keys.text.take().unwrap_or_else(|| {
                     Array::from_bytes(
@@ -176,6 +181,7 @@ impl Encode {
                 Origin::Column(_) => {
                     let column = stored.next()?;
                     present = column.present;
+                    stored_at = column.stored_at.filter(|_| column.values.dtype == field.dtype);
                     fields::widen(column.values, field.dtype)
                 }
                 Origin::Presence(_) => {
@@ -189,7 +195,7 @@ impl Encode {
                     Array::from_bytes(DType::Float64, scores.flat_map(f64::to_le_bytes).collect())
                 }
             };
-            Some(BatchColumn { values, width: field.width() as usize, present })
+            Some(BatchColumn { values, width: field.width() as usize, present, stored_at })
         };
         self.fields.iter().filter_map(column).collect()
     }

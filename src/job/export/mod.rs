@@ -10,20 +10,21 @@ mod numpy;
 mod parquet;
 mod request;
 mod rows;
+mod sink;
 mod text;
 mod thrift;
+mod writer;
 mod zip;
 
 use std::sync::Arc;
 
 pub(super) use encode::Encode;
-use encode::{Chunk, Encoding, Tally};
-use fields::{Field, Origin};
-use futures::StreamExt;
-use futures::future::LocalBoxFuture;
+use fields::Field;
 pub use request::{Format, Part, Request};
 use rows::Rows;
 use serde::{Deserialize, Serialize};
+pub use sink::{Sink, Splice, Splicer};
+use writer::Writer;
 pub use zip::Zip;
 
 use super::{Context, Selection, batch, prepare};
@@ -35,15 +36,6 @@ use crate::{Error, Result, bail};
 pub const VECTORS: &str = "vectors.tsv";
 /// The name of the Embedding Projector's file of labels.
 pub const METADATA: &str = "metadata.tsv";
-
-/// Where an export goes. The caller makes it look complete, and only after the export has succeeded.
-pub trait Sink {
-    /// Starts the next file. The name is empty if there is only one.
-    fn start<'a>(&'a mut self, name: &'a str) -> LocalBoxFuture<'a, Result<()>>;
-
-    /// Appends to the current file. Reading waits for this, which bounds the memory.
-    fn write(&mut self, bytes: Vec<u8>) -> LocalBoxFuture<'_, Result<()>>;
-}
 
 /// What an export wrote.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -236,140 +228,4 @@ fn advise(damage: &Error) -> Error {
         "{}. Choose other columns, or salvage the sound rows (--salvage)",
         damage.0.trim_end_matches('.')
     ))
-}
-
-/// Lays out the files of each format around the encoded rows.
-struct Writer<'a> {
-    export: &'a Export,
-    context: &'a Context,
-    notes: Vec<String>,
-}
-
-impl Writer<'_> {
-    async fn file(&mut self, sink: &mut dyn Sink, name: &str, windows: &[Span]) -> Result<()> {
-        let (fields, format) = (&self.export.fields[..], self.export.request.format);
-        sink.start(if format == Format::Projector { VECTORS } else { name }).await?;
-        match format {
-            Format::Parquet => {
-                sink.write(parquet::MAGIC.into()).await?;
-                let groups = self.pass(sink, windows, fields, Encoding::Parquet).await?;
-                sink.write(parquet::footer(&self.export.table.name, fields, &groups)).await
-            }
-            Format::Jsonl => self.pass(sink, windows, fields, Encoding::Jsonl).await.map(drop),
-            Format::Csv => {
-                sink.write(text::heading(fields, text::Dialect::Csv)?).await?;
-                self.text(sink, windows, fields, text::Dialect::Csv).await
-            }
-            Format::Projector => {
-                let (vectors, labels) = fields.split_at(1);
-                self.text(sink, windows, vectors, text::Dialect::Vectors).await?;
-                sink.start(METADATA).await?;
-                // The Projector takes the first line as a heading only if it has a tab.
-                if labels.len() > 1 {
-                    sink.write(text::heading(labels, text::Dialect::Labels)?).await?;
-                }
-                self.text(sink, windows, labels, text::Dialect::Labels).await
-            }
-            Format::Npy => match self.array(sink, windows, fields).await? {
-                Some(name) => bail!("some rows have no {name}, and .npy cannot say so. Use .npz or Parquet"),
-                None => Ok(()),
-            },
-            Format::Npz => {
-                let mut zip = Zip::new(sink);
-                for field in fields {
-                    zip.start(&format!("{}.npy", field.name)).await?;
-                    let missing = self.array(&mut zip, windows, std::slice::from_ref(field)).await?;
-                    if let (Some(name), Origin::Column(at)) = (missing, field.origin) {
-                        self.note(format!(
-                            "Some rows have no {name}. They hold zeros, and {name}.present marks the others."
-                        ));
-                        zip.start(&format!("{name}.present.npy")).await?;
-                        self.array(&mut zip, windows, &[Field::presence(at)]).await?;
-                    }
-                }
-                zip.finish().await
-            }
-        }
-    }
-
-    async fn text(
-        &mut self,
-        sink: &mut dyn Sink,
-        windows: &[Span],
-        fields: &[Field],
-        dialect: text::Dialect,
-    ) -> Result<()> {
-        let chunks = self.pass(sink, windows, fields, Encoding::Text(dialect)).await?;
-        for (field, tally) in fields.iter().zip(Tally::totals(fields, &chunks)) {
-            if tally.missing > 0 && dialect == text::Dialect::Vectors {
-                bail!("some rows have no {}, and the Projector needs a vector for each", field.name);
-            } else if tally.binary {
-                self.note(format!(
-                    "Strings of {} that are not UTF-8 are written as 0x and hex digits.",
-                    field.name
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes `fields` as one NumPy array. Gives the name of a field that some rows lack.
-    async fn array(
-        &mut self,
-        sink: &mut dyn Sink,
-        windows: &[Span],
-        fields: &[Field],
-    ) -> Result<Option<String>> {
-        let mut longest = vec![0; fields.len()];
-        if fields.iter().any(|field| field.dtype.size().is_none()) {
-            let measured = self.pass(sink, windows, fields, Encoding::Nothing).await?;
-            longest = Tally::totals(fields, &measured).iter().map(|tally| tally.longest.max(1)).collect();
-        }
-        let (rows, export) = (self.export.rows_in(windows).count(), self.export);
-        let in_order =
-            matches!(*export.selection, Selection::All) && Some(rows) == export.table.primary().live_rows();
-        let whole = export.request.tensor_shape.as_deref().filter(|_| in_order);
-        sink.write(numpy::header(fields, &longest, rows, whole)).await?;
-        let chunks = self.pass(sink, windows, fields, Encoding::Numpy(longest)).await?;
-        let mut tallies = fields.iter().zip(Tally::totals(fields, &chunks));
-        Ok(tallies.find(|(_, tally)| tally.missing > 0).map(|(field, _)| field.name.clone()))
-    }
-
-    /// Encodes the rows into `sink`, and gives what is known of each chunk, without its bytes.
-    async fn pass(
-        &self,
-        sink: &mut dyn Sink,
-        windows: &[Span],
-        fields: &[Field],
-        encoding: Encoding,
-    ) -> Result<Vec<Chunk>> {
-        let Export { table, selection, .. } = self.export;
-        let rows = self.export.rows_in(windows);
-        let tasks = rows.tasks(&fields::columns(fields), encoding.task_bytes(fields));
-        let round = Encode {
-            table: table.clone(),
-            selection: rows.narrowed().unwrap_or(selection.clone()),
-            fields: fields.into(),
-            encoding,
-            tasks,
-        };
-        let (mut results, mut chunks) = (self.context.run(round), Vec::new());
-        while let Some(mut chunk) = results.next().await.transpose()? {
-            if chunk.rows > 0 {
-                sink.write(std::mem::take(&mut chunk.bytes)).await?;
-                chunks.push(chunk);
-            }
-        }
-        let written: u64 = chunks.iter().map(|chunk| chunk.rows).sum();
-        if written != rows.count() {
-            bail!("{}: expected {} rows, but read {written}", table.name, rows.count());
-        }
-        Ok(chunks)
-    }
-
-    fn note(&mut self, note: String) {
-        if !self.notes.contains(&note) {
-            self.notes.push(note);
-        }
-    }
 }

@@ -16,12 +16,14 @@ use prost::encoding::encode_varint;
 
 use super::encode::{Chunk, Tally};
 use super::fields::{self, Field, Origin};
-use super::{arrow, thrift};
+use super::{Splice, arrow, thrift};
 use crate::array::DType;
 use crate::job::batch::BatchColumn;
 
 pub(super) const MAGIC: &[u8] = b"PAR1";
-const PAGE_BYTES: usize = 1 << 20;
+const PAGE_BYTES: usize = 8 << 20;
+/// Fewer bytes than this are copied sooner than they are spliced in.
+const LEAST_SPLICED: usize = 256 << 10;
 const PLAIN: usize = 0;
 const RLE: usize = 3;
 const REQUIRED: usize = 0;
@@ -48,25 +50,29 @@ fn types(dtype: DType) -> (usize, Option<usize>) {
     }
 }
 
-/// Encodes a row group, and notes the size of each column chunk.
+/// Encodes a row group, and notes the size of each column chunk. Given `splices`, it leaves out what can be
+/// taken from the checkpoint as it is.
 pub(super) fn row_group(
     fields: &[Field],
     columns: Vec<BatchColumn>,
     rows: usize,
     tallies: &mut [Tally],
+    mut splices: Option<&mut Vec<Splice>>,
 ) -> Vec<u8> {
-    let stored: usize = columns.iter().map(|column| column.values.bytes.len()).sum();
+    let copied = columns.iter().filter(|column| splices.is_none() || column.stored_at.is_none());
+    let stored: usize = copied.map(|column| column.values.bytes.len()).sum();
     let (mut out, mut levels, mut scratch) =
         (Vec::with_capacity(stored + stored / 16 + 1024), Vec::new(), Vec::new());
     for ((field, mut column), tally) in fields.iter().zip(columns).zip(tallies) {
         if matches!(field.dtype, DType::Int8 | DType::Int16 | DType::UInt8 | DType::UInt16) {
-            column.values = fields::widen(column.values, DType::Int32);
+            (column.values, column.stored_at) = (fields::widen(column.values, DType::Int32), None);
         }
         let (start, per_page) =
             (out.len(), (PAGE_BYTES / (column.values.bytes.len() / rows.max(1)).max(1)).max(1));
         for page in (0..rows).step_by(per_page).map(|first| first..rows.min(first + per_page)) {
             levels.clear();
             let count = write_levels(field, &column, page.clone(), &mut levels);
+            let first = column.values.bytes_of(column.elements(0..page.start)).len() as u64;
             let values = plain(&column, page, &mut scratch);
             thrift::write(&mut out, |header| {
                 header.i32(1, 0);
@@ -77,9 +83,20 @@ pub(super) fn row_group(
                 });
             });
             out.extend_from_slice(&levels);
-            out.extend_from_slice(values);
+            let stored_at =
+                column.stored_at.clone().filter(|_| is_plain(&column) && values.len() >= LEAST_SPLICED);
+            if let Some((splices, (file, offset))) = splices.as_mut().zip(stored_at) {
+                splices.push(Splice {
+                    at: out.len(),
+                    file,
+                    range: offset + first..offset + first + values.len() as u64,
+                });
+                tally.bytes += values.len() as u64;
+            } else {
+                out.extend_from_slice(values);
+            }
         }
-        tally.bytes = (out.len() - start) as u64;
+        tally.bytes += (out.len() - start) as u64;
     }
     out
 }
@@ -126,10 +143,15 @@ fn with_length(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     out[start..start + 4].copy_from_slice(&len.to_le_bytes());
 }
 
+/// Whether the column's bytes are their own plain encoding.
+fn is_plain(BatchColumn { values, present, .. }: &BatchColumn) -> bool {
+    present.is_none() && values.dtype.size().is_some() && values.dtype != DType::Bool
+}
+
 /// The plain encoding of the elements of those of `rows` that are present.
 fn plain<'a>(column: &'a BatchColumn, rows: Range<usize>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
     let values = &column.values;
-    if column.present.is_none() && values.dtype.size().is_some() && values.dtype != DType::Bool {
+    if is_plain(column) {
         return values.bytes_of(column.elements(rows));
     }
     scratch.clear();

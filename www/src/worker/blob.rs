@@ -58,6 +58,14 @@ pub fn source() -> Arc<dyn Source> {
     Arc::new(Dropped)
 }
 
+/// A range of a dropped file. The `f64` form of `slice` is exact up to 2^53; the `i32` form stops at 2 GiB.
+pub fn slice(path: &str, range: &Range<u64>) -> Result<Blob, JsValue> {
+    let blob = FILES
+        .with_borrow(|files| files.get(path).cloned())
+        .ok_or_else(|| js_sys::Error::new("it is closed"))?;
+    blob.slice_with_f64_and_f64(range.start as f64, range.end as f64)
+}
+
 struct Dropped;
 
 impl Source for Dropped {
@@ -121,16 +129,8 @@ impl Reading {
         )
     }
 
-    /// The `f64` form of `slice` is exact up to 2^53; the `i32` form stops at 2 GiB.
-    fn slice(&self, range: &Range<u64>) -> Result<Blob, JsValue> {
-        let blob = FILES
-            .with_borrow(|files| files.get(&*self.path).cloned())
-            .ok_or_else(|| js_sys::Error::new("it is closed"))?;
-        blob.slice_with_f64_and_f64(range.start as f64, range.end as f64)
-    }
-
     async fn whole(&self, range: &Range<u64>) -> Result<Uint8Array, JsValue> {
-        Ok(Uint8Array::new(&JsFuture::from(self.slice(range)?.array_buffer()).await?))
+        Ok(Uint8Array::new(&JsFuture::from(slice(&self.path, range)?.array_buffer()).await?))
     }
 
     async fn next_chunk(&mut self) -> Result<Uint8Array, JsValue> {
@@ -140,7 +140,7 @@ impl Reading {
             None if len <= BLOCK_BYTES / 2 => return self.cached().await,
             None if len < STREAMED_FROM => return self.whole(&self.left).await,
             None => {
-                let stream = self.slice(&self.left)?.stream();
+                let stream = slice(&self.path, &self.left)?.stream();
                 let plain = |_| ReadableStreamDefaultReader::new(&stream).map(Reader::Plain);
                 self.reader
                     .insert(ReadableStreamByobReader::new(&stream).map(Reader::Reusing).or_else(plain)?)

@@ -1,6 +1,6 @@
 //! Where an export goes: to a file that the user has picked, or into a `Blob` to download.
 
-use ckptscope::job::export::Sink;
+use ckptscope::job::export::{Sink, Splice, Splicer};
 use ckptscope::{Result, limits};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
@@ -9,6 +9,7 @@ use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::{JsFuture, spawn_local};
 use web_sys::{Blob, FileSystemFileHandle, FileSystemWritableFileStream};
 
+use super::{blob, network};
 use crate::wire::js_error;
 
 /// Dropped before it is finished, it leaves nothing behind.
@@ -68,6 +69,28 @@ impl Sink for Saving {
             Ok(())
         }
         .boxed_local()
+    }
+
+    /// A download would read the checkpoint later, when nothing is left to report that it has changed.
+    fn splicer(&mut self) -> Option<&mut dyn Splicer> {
+        (self.file.is_some() && network::open().is_none()).then_some(self)
+    }
+}
+
+/// The browser copies from file to file without the page, and fails if a file has changed since it was dropped.
+impl Splicer for Saving {
+    fn write_spliced(&mut self, bytes: Vec<u8>, splices: Vec<Splice>) -> LocalBoxFuture<'_, Result<()>> {
+        let write = || {
+            let (parts, mut taken) = (Array::new(), 0);
+            for Splice { at, file, range } in splices {
+                parts.push(&Uint8Array::from(&bytes[std::mem::replace(&mut taken, at)..at]));
+                parts.push(&blob::slice(&file.path, &range)?.into());
+            }
+            parts.push(&Uint8Array::from(&bytes[taken..]));
+            let (_, stream) = self.file.as_ref().ok_or_else(|| js_sys::Error::new("it is closed"))?;
+            stream.write_with_blob(&Blob::new_with_blob_sequence(&parts)?)
+        };
+        settled(write()).map(|written| written.map(drop)).boxed_local()
     }
 }
 
