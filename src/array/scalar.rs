@@ -104,6 +104,26 @@ impl<'a> Scalar<'a> {
         }
     }
 
+    /// `self − other`, if both are real numbers. Integers are subtracted exactly before they are rounded.
+    pub fn minus(self, other: Self) -> Option<f64> {
+        match (self.to_int(), other.to_int()) {
+            (Some(own), Some(other)) => Some((own - other) as f64),
+            _ => Some(self.to_f64()? - other.to_f64()?),
+        }
+    }
+
+    /// `|self − other|`, unless either is a string.
+    pub fn distance(self, other: Self) -> Option<f64> {
+        let parts = |value| match value {
+            Self::C64(re, im) => Some((re.into(), im.into())),
+            Self::C128(re, im) => Some((re, im)),
+            real => Some((real.to_f64()?, 0.0)),
+        };
+        let complex =
+            || parts(self).zip(parts(other)).map(|(own, other)| f64::hypot(own.0 - other.0, own.1 - other.1));
+        self.minus(other).map(f64::abs).or_else(complex)
+    }
+
     /// The value in JSON. Floats are widened to doubles, which is exact. Non-finite ones are `"NaN"`,
     /// `"Infinity"` and `"-Infinity"`, complex numbers `[re, im]`, and strings that are not UTF-8 `{"hex": …}`.
     pub fn to_json(self) -> Value {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::Result;
 use crate::array::{Array, Keys};
 use crate::stored::{Cells, Layout, Reader};
-use crate::table::{Span, Store};
+use crate::table::{Span, Store, steps};
 
 /// What a task reads at a time: small enough to stay in a core's cache between checksum and kernel.
 pub(crate) const STEP_BYTES: u64 = 128 << 10;
@@ -32,6 +32,25 @@ pub(crate) fn rows_per_task(cells: &Cells, rows: u64, bytes: u64) -> u64 {
         Layout::Strings(..) => fitting.min(1 << 20),
         _ => fitting,
     }
+}
+
+/// Packs `parts`, each after its cost, into tasks of at most `bytes` where they are smaller than that.
+pub(crate) fn pack<P>(parts: impl Iterator<Item = (u64, P)>, bytes: u64) -> Vec<(u64, Vec<P>)> {
+    const MOST_PARTS: usize = 4096;
+    let mut tasks: Vec<(u64, Vec<P>)> = Vec::new();
+    for (cost, part) in parts {
+        match tasks
+            .last_mut()
+            .filter(|(total, parts)| total.saturating_add(cost) <= bytes && parts.len() < MOST_PARTS)
+        {
+            Some((total, parts)) => {
+                *total += cost;
+                parts.push(part);
+            }
+            None => tasks.push((cost, vec![part])),
+        }
+    }
+    tasks
 }
 
 /// Cuts `spans` of a store's ids into tasks.
@@ -62,9 +81,9 @@ pub(crate) async fn scan(
     let step = STEP_BYTES / (width * cells.dtype.size().unwrap_or(32) as u64).max(1);
     let mut cursor = reader.cursor(cells, rows.start * width..rows.end * width).await?;
     let mut array = Array::new(cells.dtype);
-    for step in (Span { run: 0, rows }).chunks(step) {
-        cursor.next(step.len() * width, &mut array).await?;
-        visit(step.rows, &array);
+    for step in steps(rows, step) {
+        cursor.next((step.end - step.start) * width, &mut array).await?;
+        visit(step, &array);
     }
     Ok(())
 }

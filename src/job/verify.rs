@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{Context, Round, plan};
 use crate::array::DType;
 use crate::stored::whole::Encoding;
-use crate::stored::{Cells, Checksum, Integrity, Layout};
-use crate::table::Span;
+use crate::stored::{Cells, Checksum, Integrity, Layout, Reader};
+use crate::table::steps;
 use crate::{Error, Result};
 
 /// A segment under this size is verified whole as soon as any of it is shown.
@@ -18,7 +18,12 @@ pub const SMALL_BYTES: u64 = 4 << 20;
 /// Segments under this size are read ahead together…
 const TINY_BYTES: u64 = 256 << 10;
 /// …this many at a time.
-const TINY_SEGMENTS: usize = 64;
+pub(crate) const TINY_SEGMENTS: usize = 64;
+
+/// `reader`, with those of `cells` that are tiny read ahead.
+pub(crate) async fn holding_tiny<'a>(reader: &Reader, cells: impl Iterator<Item = &'a Cells>) -> Reader {
+    reader.holding(cells.filter_map(Cells::segment).filter(|segment| segment.len < TINY_BYTES)).await
+}
 
 /// Verifies the small segments among `leaves` (see [`Cells::leaves`]) that have not been yet.
 pub async fn small<'a>(context: &Context, leaves: impl IntoIterator<Item = &'a Cells>) {
@@ -46,28 +51,15 @@ pub async fn all<'a>(context: &Context, leaves: impl IntoIterator<Item = &'a Cel
             .cmp(&b.segment().map(|s| (&s.data.file.path, s.offset)))
     });
     let task_bytes = plan::task_bytes(leaves.iter().map(Cells::stored_bytes).fold(0, u64::saturating_add));
-    let mut round = Verify { leaves, tasks: Vec::new() };
-    for (number, leaf) in round.leaves.iter().enumerate() {
-        let per_task = if matches!(leaf.layout, Layout::Strings(_, None)) {
-            leaf.len
-        } else {
-            plan::rows_per_task(leaf, leaf.len, task_bytes)
-        };
-        for Span { rows, .. } in (Span { run: 0, rows: 0..leaf.len.max(1) }).chunks(per_task) {
-            let (cost, part) = (
-                (rows.end - rows.start) * plan::row_bytes(leaf, leaf.len),
-                (number, rows.start..rows.end.min(leaf.len)),
-            );
-            match round
-                .tasks
-                .last_mut()
-                .filter(|(total, parts)| total + cost <= task_bytes && parts.len() < 4096)
-            {
-                Some((total, parts)) => (*total, _) = (*total + cost, parts.push(part)),
-                None => round.tasks.push((cost, vec![part])),
-            }
-        }
-    }
+    let cut = |(number, leaf): (usize, &Cells)| {
+        let unindexed = matches!(leaf.layout, Layout::Strings(_, None));
+        let per_task = if unindexed { leaf.len } else { plan::rows_per_task(leaf, leaf.len, task_bytes) };
+        let (len, size) = (leaf.len, plan::row_bytes(leaf, leaf.len));
+        let part =
+            move |rows: Range<u64>| ((rows.end - rows.start) * size, (number, rows.start..rows.end.min(len)));
+        steps(0..len.max(1), per_task).map(part)
+    };
+    let round = Verify { tasks: plan::pack(leaves.iter().enumerate().flat_map(cut), task_bytes), leaves };
     context.run(round).map(|failed| failed.unwrap_or_else(|reason| vec![reason])).concat().await
 }
 
@@ -101,8 +93,8 @@ impl Round for Verify {
     async fn run(&self, task: usize, context: &Context) -> Result<Vec<Error>> {
         let mut failed = Vec::new();
         for parts in self.tasks[task].1.chunks(TINY_SEGMENTS) {
-            let segments = parts.iter().filter_map(|(leaf, _)| self.leaves[*leaf].segment());
-            let reader = context.reader.holding(segments.filter(|segment| segment.len < TINY_BYTES)).await;
+            let reader =
+                holding_tiny(&context.reader, parts.iter().map(|(leaf, _)| &self.leaves[*leaf])).await;
             for (leaf, range) in parts {
                 failed.extend(
                     plan::scan(&reader, &self.leaves[*leaf], 1, range.clone(), |_, _| {}).await.err(),

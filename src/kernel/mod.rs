@@ -3,10 +3,14 @@
 //! Each is written once. WebAssembly gets simd128 at build time and x86 gets AVX2 at run time. Sums are in doubles
 //! and in a fixed order, so every target gives the same result.
 
+mod extents;
+mod gaps;
 mod histogram;
 mod moments;
 mod rows;
 
+pub use extents::{Extent, Extents};
+pub use gaps::{finite_squares, gaps};
 use half::slice::HalfFloatSliceExt;
 pub use histogram::{Bin, Counts, Histogram};
 pub use moments::{Moments, Sums};
@@ -29,6 +33,7 @@ pub trait Real: Copy + Default + PartialOrd + Into<f64> {
     fn bin(self) -> u16;
 
     /// The same number as a double.
+    #[inline(always)]
     fn widen(self) -> f64 {
         self.into()
     }

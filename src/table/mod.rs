@@ -14,6 +14,7 @@ use std::sync::Arc;
 pub use restore::{Destination, Restore};
 pub use routing::{Basis, Router, Routing, Rule, Search, ShardHash};
 use serde::{Deserialize, Serialize};
+pub(crate) use store::steps;
 pub use store::{Markers, Run, Span, Store};
 pub use summary::{PartitionSummary, SegmentSummary, Stretch, Summary};
 

@@ -79,12 +79,16 @@ impl Span {
 
     /// Cuts the span into pieces of at most `rows`.
     pub fn chunks(&self, rows: u64) -> impl Iterator<Item = Span> + use<> {
-        let (run, end, rows) = (self.run, self.rows.end, rows.max(1));
-        let starts = std::iter::successors(Some(self.rows.start), move |start| start.checked_add(rows));
-        starts
-            .take_while(move |start| *start < end)
-            .map(move |start| Span { run, rows: start..end.min(start.saturating_add(rows)) })
+        let run = self.run;
+        steps(self.rows.clone(), rows).map(move |rows| Span { run, rows })
     }
+}
+
+/// Cuts `range` into pieces that are at most `len` long.
+pub(crate) fn steps(range: Range<u64>, len: u64) -> impl Iterator<Item = Range<u64>> {
+    let (end, len) = (range.end, len.max(1));
+    let starts = std::iter::successors(Some(range.start), move |start| start.checked_add(len));
+    starts.take_while(move |start| *start < end).map(move |start| start..end.min(start.saturating_add(len)))
 }
 
 impl Run {

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::distance::{self, Spread, Tolerance};
 use crate::Result;
-use crate::array::{Array, DType};
+use crate::array::Array;
 use crate::bundle::Tensor;
 use crate::job::{Context, Round, plan, verify};
-use crate::stored::{Cells, Integrity};
-use crate::table::Span;
+use crate::kernel::{self, Decoder, Numbers, with_numbers};
+use crate::stored::{Cells, Integrity, Reader};
+use crate::table::steps;
 
 /// How two tensors differ.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -122,68 +123,60 @@ impl CompareTensors {
         let blank = |diff: &Result<Option<TensorDiff>>| diff.clone().ok().flatten().unwrap_or_default();
         let pairs: Vec<_> = cells.iter().cloned().zip(diffs.iter().map(blank)).collect();
         // Sums of floats depend on where tasks are cut, so that must not depend on what else is compared.
-        let (task_bytes, mut tasks) = (plan::task_bytes(u64::MAX) / 2, Vec::<(u64, Vec<Part>)>::new());
-        for (pair, (cells, diff)) in pairs.iter().enumerate() {
-            let per_task =
-                cells.each_ref().map(|cells| plan::rows_per_task(cells, cells.len, task_bytes / 2));
-            let per_task = if cells.iter().all(Cells::is_seekable) {
-                per_task[0].min(per_task[1])
-            } else {
-                diff.elements
-            };
-            for span in (Span { run: 0, rows: 0..diff.elements }).chunks(per_task) {
-                let cost =
-                    span.len() * cells.iter().map(|cells| plan::row_bytes(cells, cells.len)).sum::<u64>();
-                let part = Part { pair, elements: span.rows };
-                match tasks
-                    .last_mut()
-                    .filter(|(total, parts)| total + cost <= task_bytes && parts.len() < 4096)
-                {
-                    Some((total, parts)) => (*total, ()) = (*total + cost, parts.push(part)),
-                    None => tasks.push((cost, vec![part])),
-                }
-            }
-        }
+        const TASK_BYTES: u64 = 128 << 20;
+        let cut = |(pair, (cells, diff)): (usize, &([Cells; 2], TensorDiff))| {
+            let [old, new] =
+                cells.each_ref().map(|cells| plan::rows_per_task(cells, cells.len, TASK_BYTES / 2));
+            let per_task = if cells.iter().all(Cells::is_seekable) { old.min(new) } else { diff.elements };
+            let size: u64 = cells.iter().map(|cells| plan::row_bytes(cells, cells.len)).sum();
+            let part =
+                move |elements: Range<u64>| ((elements.end - elements.start) * size, Part { pair, elements });
+            steps(0..diff.elements, per_task).map(part)
+        };
+        let tasks = plan::pack(pairs.iter().enumerate().flat_map(cut), TASK_BYTES);
         Self { pairs, tasks, tolerance }
     }
 
-    async fn compare(&self, context: &Context, part: &Part) -> Result<TensorDiff> {
+    async fn compare(&self, reader: &Reader, part: &Part) -> Result<TensorDiff> {
         let ([old, new], blank) = &self.pairs[part.pair];
-        let (mut diff, reader) = (blank.clone(), &context.reader);
         let mut cursors = (
             reader.cursor(old, part.elements.clone()).await?,
             reader.cursor(new, part.elements.clone()).await?,
         );
         let (mut before, mut after) = (Array::new(old.dtype), Array::new(new.dtype));
-        for step in (Span { run: 0, rows: part.elements.clone() })
-            .chunks(plan::STEP_BYTES / old.dtype.size().unwrap_or(32) as u64)
-        {
-            cursors.0.next(step.len(), &mut before).await?;
-            cursors.1.next(step.len(), &mut after).await?;
-            diff.old_squares += squares(&before);
-            if before == after {
-                continue;
-            }
-            let mut spread = Spread::default();
-            distance::compare(&before, 0..before.len(), &after, 0, self.tolerance, |_, gap| spread.add(gap));
-            diff.spread.merge(&spread);
+        let (mut diff, mut decoders) = (blank.clone(), [Decoder::default(), Decoder::default()]);
+        for step in steps(part.elements.clone(), plan::STEP_BYTES / old.dtype.size().unwrap_or(32) as u64) {
+            cursors.0.next(step.end - step.start, &mut before).await?;
+            cursors.1.next(step.end - step.start, &mut after).await?;
+            diff.merge(self.compare_step(&before, &after, &mut decoders));
         }
         Ok(diff)
     }
-}
 
-/// The sum of the squares of the finite elements.
-fn squares(array: &Array) -> f64 {
-    let square = |value: f64| if value.is_finite() { value * value } else { 0.0 };
-    if array.dtype != DType::Float32 {
-        return array.iter().filter_map(|value| value.magnitude()).map(square).sum();
+    fn compare_step(&self, old: &Array, new: &Array, [own, other]: &mut [Decoder; 2]) -> TensorDiff {
+        let mut diff = TensorDiff::default();
+        if old.dtype.size().is_some() {
+            diff.old_squares = with_numbers!(own.decode(old), old => kernel::finite_squares(old));
+        }
+        if old == new {
+            return diff;
+        }
+        let vectorised = match (self.tolerance, old.dtype == new.dtype && old.dtype.is_float()) {
+            (None, true) => match (own.decode(old), other.decode(new)) {
+                (Numbers::F32(old), Numbers::F32(new)) => kernel::gaps(old, new),
+                (Numbers::F64(old), Numbers::F64(new)) => kernel::gaps(old, new),
+                _ => None,
+            },
+            _ => None,
+        };
+        match vectorised {
+            Some((changed, squares, largest)) => diff.spread = Spread { changed, squares, largest },
+            None => {
+                distance::compare(old, 0..old.len(), new, 0, self.tolerance, |_, gap| diff.spread.add(gap))
+            }
+        }
+        diff
     }
-    // Separate sums let the compiler use vector instructions.
-    let mut sums = [0.0; 8];
-    for lanes in array.bytes.as_chunks().0.chunks(sums.len()) {
-        sums.iter_mut().zip(lanes).for_each(|(sum, value)| *sum += square(f32::from_le_bytes(*value).into()));
-    }
-    sums.iter().sum()
 }
 
 impl Round for CompareTensors {
@@ -195,8 +188,13 @@ impl Round for CompareTensors {
 
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {
         let mut diffs = Vec::new();
-        for part in &self.tasks[task].1 {
-            diffs.push(self.compare(context, part).await);
+        for parts in self.tasks[task].1.chunks(verify::TINY_SEGMENTS / 2) {
+            let reader =
+                verify::holding_tiny(&context.reader, parts.iter().flat_map(|part| &self.pairs[part.pair].0))
+                    .await;
+            for part in parts {
+                diffs.push(self.compare(&reader, part).await);
+            }
         }
         Ok(diffs)
     }

@@ -47,26 +47,6 @@ pub(super) fn larger(a: f64, b: f64) -> f64 {
     if b > a || b.is_nan() { b } else { a }
 }
 
-/// `new − old`, if both are real numbers. Integers are subtracted exactly before they are rounded.
-pub(super) fn difference(old: Scalar<'_>, new: Scalar<'_>) -> Option<f64> {
-    match (old.to_int(), new.to_int()) {
-        (Some(old), Some(new)) => Some((new - old) as f64),
-        _ => Some(new.to_f64()? - old.to_f64()?),
-    }
-}
-
-/// `|new − old|`, unless either is a string.
-fn gap(old: Scalar<'_>, new: Scalar<'_>) -> Option<f64> {
-    let parts = |value: Scalar<'_>| match value {
-        Scalar::C64(re, im) => Some((re.into(), im.into())),
-        Scalar::C128(re, im) => Some((re, im)),
-        real => Some((real.to_f64()?, 0.0)),
-    };
-    difference(old, new)
-        .map(f64::abs)
-        .or_else(|| parts(old).zip(parts(new)).map(|(old, new)| (new.0 - old.0).hypot(new.1 - old.1)))
-}
-
 impl Tolerance {
     #[inline]
     fn allows(self, gap: f64, old: f64, new: f64) -> bool {
@@ -106,7 +86,7 @@ pub(super) fn compare(
         }
         let (old, new) = (old.get(at), new.get(new_at));
         let size = |value: Scalar<'_>| value.to_f64().or(value.magnitude()).unwrap_or_default();
-        match gap(old, new) {
+        match new.distance(old) {
             Some(gap) if tolerance.is_some_and(|tolerance| tolerance.allows(gap, size(old), size(new))) => {}
             gap => changed(number, gap.unwrap_or_default()),
         }

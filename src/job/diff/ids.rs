@@ -35,9 +35,7 @@ impl CellDiff {
                 && old.dtype.is_real()
                 && old.bytes_of(at..at + 1) == new.bytes_of(at..at + 1)
         };
-        (0..old.len())
-            .map(|at| if same(at) { Some(0.0) } else { distance::difference(old.get(at), new.get(at)) })
-            .collect()
+        (0..old.len()).map(|at| if same(at) { Some(0.0) } else { new.get(at).minus(old.get(at)) }).collect()
     }
 
     /// The Euclidean distance between the two.

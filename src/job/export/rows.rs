@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Request;
 use crate::job::{Selection, batch};
-use crate::table::{ColumnAt, Span, Table};
+use crate::table::{ColumnAt, Span, Table, steps};
 use crate::{Result, bail};
 
 /// A run is read whole, and so verified, if one row in this many is selected.
@@ -115,8 +115,8 @@ impl<'a> Rows<'a> {
     /// Tasks of about `bytes`, each with the bytes that it reads.
     pub fn tasks(&self, columns: &[ColumnAt], bytes: u64) -> Vec<(u64, Task)> {
         let numbered = |numbers: Range<u64>, row_bytes: u64| {
-            let chunks = Span { run: 0, rows: numbers }.chunks((bytes / row_bytes).min(MOST_GATHERED));
-            chunks.map(move |chunk| (chunk.len() * row_bytes, Task::Numbered(chunk.rows)))
+            let chunks = steps(numbers, (bytes / row_bytes).min(MOST_GATHERED));
+            chunks.map(move |chunk| ((chunk.end - chunk.start) * row_bytes, Task::Numbered(chunk)))
         };
         let row_bytes = |window: &Span| batch::row_bytes(self.table, window.run, columns);
         if let Selection::Ranked(_) = self.selection {

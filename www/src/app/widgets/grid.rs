@@ -28,8 +28,12 @@ impl Window {
 
     /// The rows to fetch: a few more than show, in steps, so that most scrolling needs no new request.
     pub fn with_margin(&self) -> Range<u64> {
-        const STEP: u64 = 32;
-        (self.rows.start / STEP).saturating_sub(1) * STEP..(self.rows.end / STEP + 2) * STEP
+        self.with_margin_of(32)
+    }
+
+    /// The same in steps of this many rows.
+    pub fn with_margin_of(&self, step: u64) -> Range<u64> {
+        (self.rows.start / step).saturating_sub(1) * step..(self.rows.end / step + 2) * step
     }
 }
 

@@ -65,7 +65,12 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
     let (window, selected) = (use_state_eq(Window::default), use_state_eq(|| *selected));
     let exporting = use_state(|| false);
     let large = columns.iter().map(Column::row_bytes).sum::<u64>() > LARGE_ROW_BYTES;
-    let range = if large { window.rows.clone() } else { window.with_margin() };
+    let range = match list {
+        _ if large => window.rows.clone(),
+        List::All => window.with_margin(),
+        // Scattered rows take a read for each column of each.
+        _ => window.with_margin_of(6),
+    };
     let page = use_query((!window.rows.is_empty()).then(|| Lines(table.clone(), list.clone(), range)));
     let chosen = use_query(
         selected.filter(|row| row < rows).map(|row| Lines(table.clone(), list.clone(), row..row + 1)),

@@ -1,13 +1,16 @@
 //! Reduces a plane of a tensor, or of the difference of two, to a picture. Every element is read: none is sampled.
 
+mod reduce;
+
 use std::ops::Range;
 
 use futures::StreamExt;
+pub(super) use reduce::Reduce;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Round, plan, window};
-use crate::array::{DType, Scalar};
+use super::{Context, plan, window};
 use crate::bundle::Tensor;
+use crate::kernel::Extent;
 use crate::model::picks::Picks;
 use crate::stored::Integrity;
 use crate::{Result, bail, text};
@@ -42,22 +45,17 @@ impl Block {
         unreadable: false,
     };
 
-    #[inline]
-    fn add(&mut self, value: f64, weight: f64) {
-        if value.is_finite() {
-            self.min = if value < self.min { value } else { self.min };
-            self.max = if value > self.max { value } else { self.max };
-            (self.share, self.finite) = (self.share + value * weight, self.finite + 1);
-        } else {
-            self.non_finite += 1;
-        }
-    }
-
     fn merge(&mut self, other: &Self) {
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
         (self.share, self.finite) = (self.share + other.share, self.finite + other.finite);
         self.non_finite += other.non_finite;
         self.unreadable |= other.unreadable;
+    }
+}
+
+impl From<Extent> for Block {
+    fn from(Extent { range: (min, max), sum, finite, count }: Extent) -> Self {
+        Self { min, max, share: sum, finite, non_finite: count - finite, unreadable: false }
     }
 }
 
@@ -213,84 +211,4 @@ pub async fn draw(
         }
     }
     Ok(Heatmap { blocking, blocks, integrity })
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Reduce {
-    tensor: Tensor,
-    minus: Option<Tensor>,
-    blocking: Blocking,
-    /// Bytes read for each element.
-    size: u64,
-    /// Elements read at a time.
-    step: u64,
-    /// Each task's first element in the plane, and its picks.
-    tasks: Vec<(u64, Picks)>,
-}
-
-impl Round for Reduce {
-    /// The number of a block, and the blocks from that one on.
-    type Output = (usize, Vec<Block>);
-
-    fn costs(&self) -> Vec<u64> {
-        self.tasks.iter().map(|(_, picks)| picks.count() * self.size).collect()
-    }
-
-    fn most_at_once(&self) -> usize {
-        Context::fitting(self.step * (self.size + 16))
-    }
-
-    async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {
-        let ((start, picks), blocking) = (&self.tasks[task], &self.blocking);
-        let (columns, weight) = (blocking.plane[1], 1.0 / blocking.area());
-        let first = blocking.number(start / columns, 0);
-        let last = blocking.number((start + picks.count() - 1) / columns, columns - 1);
-        let (mut blocks, mut at) = (vec![Block::EMPTY; last + 1 - first], *start);
-        for step in picks.chunks(self.step) {
-            let values = window::read(&context.reader, &self.tensor, &step).await?;
-            let minus = match &self.minus {
-                Some(minus) => Some(window::read(&context.reader, minus, &step).await?),
-                None => None,
-            };
-            let floats = values.sound().ok().filter(|all| all.dtype == DType::Float32 && minus.is_none());
-            let (origin, end) = (at, at + step.count());
-            while at < end {
-                let (row, column) = (at / columns, at % columns);
-                let len =
-                    (blocking.block[1] - column % blocking.block[1]).min(columns - column).min(end - at);
-                let line = (at - origin) as usize..(at - origin + len) as usize;
-                let block = &mut blocks[blocking.number(row, column) - first];
-                if let Some(floats) = floats {
-                    let floats = floats.bytes_of(line).as_chunks().0.iter();
-                    floats.for_each(|bytes| block.add(f32::from_le_bytes(*bytes).into(), weight));
-                } else {
-                    for number in line {
-                        match (values.get(number), minus.as_ref().map(|minus| minus.get(number)).transpose())
-                        {
-                            (Ok(value), Ok(minus)) => block.add(drawn(value, minus), weight),
-                            _ => block.unreadable = true,
-                        }
-                    }
-                }
-                at += len;
-            }
-        }
-        Ok((first, blocks))
-    }
-}
-
-/// The number that stands for `value - minus`.
-fn drawn(value: Scalar<'_>, minus: Option<Scalar<'_>>) -> f64 {
-    let parts = |value: Scalar<'_>| match value {
-        Scalar::C64(re, im) => (re.into(), Some(im.into())),
-        Scalar::C128(re, im) => (re, Some(im)),
-        real => (real.to_f64().unwrap_or(f64::NAN), None),
-    };
-    if let Some((value, minus)) = value.to_int().zip(minus.and_then(Scalar::to_int)) {
-        return (value - minus) as f64;
-    }
-    match (parts(value), minus.map_or((0.0, None), parts)) {
-        ((value, None), (minus, None)) => value - minus,
-        ((re, im), minus) => (re - minus.0).hypot(im.unwrap_or(0.0) - minus.1.unwrap_or(0.0)),
-    }
 }
