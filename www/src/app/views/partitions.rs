@@ -13,7 +13,9 @@ use crate::app::{Env, use_env, widgets};
 use crate::queries::table::{Buckets, Describe};
 
 /// More partitions than this share bars.
-const MOST_BARS: usize = 1000;
+const MOST_BARS: usize = 256;
+/// Gaps, and overlaps, that the strip marks.
+const MOST_MARKED: usize = 1000;
 
 fn range(begin: Option<u64>, length: Option<u64>) -> String {
     match begin.zip(length) {
@@ -43,7 +45,7 @@ pub(super) fn PartitionsTab(props: &TabProps) -> Html {
             if summary.partitions.is_empty() {
                 <p class="empty">{ "This table has no ids, so the checkpoint stores no partition of it." }</p>
             } else {
-                { strip(&env, &summary) }
+                if summary.partitions.len() > 1 || !summary.unowned.is_empty() { { strip(&env, &summary) } }
                 { buckets.as_deref().and_then(Option::as_ref).map(|counts| bucket_chart(counts)) }
                 <Segments table={props.table.clone()} summary={summary.clone()} />
                 if summary.partitions.iter().flat_map(|own| &own.segments).any(|segment| segment.integrity == "unchecked") {
@@ -70,6 +72,7 @@ fn strip(env: &Env, summary: &Summary) -> Html {
         (Some((begin, length)), Some(space)) => place(Stretch { begin, length }, space),
         _ => (number as f64 / count as f64, (number + 1) as f64 / count as f64),
     };
+    let fullest = summary.fullest().map(|(number, ..)| number);
     let per_bar = count.div_ceil(MOST_BARS);
     let bar = |first: usize| {
         let last = (first + per_bar).min(count) - 1;
@@ -87,7 +90,13 @@ fn strip(env: &Env, summary: &Summary) -> Html {
         Bar {
             span: (span(first).0, span(last).1),
             height: rows(own) as f64 / tallest,
-            class: if damaged { "damaged" } else { "" },
+            class: if damaged {
+                "damaged"
+            } else if fullest == Some(number) {
+                "fullest"
+            } else {
+                ""
+            },
             title: format!("Partition {number}{among}: {}", text::join(details.into_iter().flatten())),
             caption: (count <= 32).then(|| format!("#{number}\n{}", text::count(rows(own)))),
             onclick: Some(env.router.to(env.route().partition(number))),
@@ -97,7 +106,7 @@ fn strip(env: &Env, summary: &Summary) -> Html {
     for (class, what, stretches) in
         [("gap", "No stored partition", &summary.unowned), ("overlap", "Two partitions", &summary.overlaps)]
     {
-        bars.extend(stretches.iter().take(MOST_BARS).zip(std::iter::repeat(space).flatten()).map(
+        bars.extend(stretches.iter().take(MOST_MARKED).zip(std::iter::repeat(space).flatten()).map(
             |(stretch, space)| Bar {
                 span: place(*stretch, space),
                 class,

@@ -42,7 +42,7 @@ pub(super) fn StatisticsTab(props: &TabProps) -> Html {
             if let Some(stats) = chosen {
                 { widgets::table("Columns", &[&["Column"][..], &Figures::HEADINGS].concat(), columns.iter().map(line)) }
                 if stats.figures.range.is_some() {
-                    { charts(&env, stats) }
+                    { charts(&env, stats, !asked.standing.running) }
                 } else if !asked.standing.running {
                     <p class="empty">{ "This column has no finite numbers to draw." }</p>
                 }
@@ -57,7 +57,8 @@ fn figures(name: Html, figures: &Figures) -> Vec<Html> {
     std::iter::once(name).chain(figures.cells().into_iter().enumerate().map(cell)).collect()
 }
 
-fn charts(env: &Env, stats: &ColumnStats) -> Html {
+/// The long table of partitions waits until the scan has `ended`, because each report of progress redraws all this.
+fn charts(env: &Env, stats: &ColumnStats, ended: bool) -> Html {
     let (name, wide) = (&stats.column.name, stats.dimensions.len() > 1);
     let card = |title: String, content: Html| html! { <section><h3>{ &*text::printable(&title) }</h3>{ content }</section> };
     let unit = if stats.column.role == Role::Timestamp { "seconds before" } else { "steps before step" };
@@ -95,7 +96,7 @@ fn charts(env: &Env, stats: &ColumnStats) -> Html {
                 if wide && !stats.largest.is_empty() {
                     { card("Largest norms".into(), widgets::table("Largest norms", &["Id", ">Norm"], largest)) }
                 }
-                if stats.partitions.len() > 1 {
+                if ended && stats.partitions.len() > 1 {
                     { card(
                         format!("{name} in each partition{}", if stats.partitions.len() > MOST { format!(" (the first {MOST}; the command has all)") } else { String::new() }),
                         widgets::table("Partitions", &[&["Partition"][..], &Figures::HEADINGS].concat(), stats.partitions.iter().enumerate().take(MOST).map(partition)),

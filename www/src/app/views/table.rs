@@ -108,9 +108,10 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
                         format!("{} {}{}", column.name, column.dtype, text::shape(&column.shape))
                     }));
                 format!(
-                    "{} · {} rows · {} · {} ids · {columns}",
+                    "{} · {} {} · {} · {} ids · {columns}",
                     summary.family,
                     summary.rows_text(),
+                    if summary.rows == Some(1) { "row" } else { "rows" },
                     text::bytes(summary.bytes),
                     summary.key_dtype
                 )

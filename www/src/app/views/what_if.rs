@@ -71,12 +71,9 @@ fn restore(env: &Env, Restored { servers, lost, lost_ids, notes }: &Restored, al
     let fullest = servers.iter().copied().max_by_key(|load| load.rows).unwrap_or_default();
     let shown = &servers[..servers.len().min(MOST_SHOWN)];
     let bar = |(server, load): (usize, &Load)| {
-        Bar::nth(
-            server,
-            shown.len(),
-            load.rows as f64 / fullest.rows.max(1) as f64,
-            format!("Server {server}: {}", text::counted(load.rows, "row")),
-        )
+        let title = format!("Server {server}: {}", text::counted(load.rows, "row"));
+        let bar = Bar::nth(server, shown.len(), load.rows as f64 / fullest.rows.max(1) as f64, title);
+        Bar { class: if load.rows == fullest.rows { "fullest" } else { "" }, ..bar }
     };
     let line = |(server, load): (usize, &Load)| {
         [server.to_string(), text::count(load.rows), text::percent(load.rows, all), text::bytes(load.bytes)]

@@ -1,0 +1,113 @@
+//! The page that compares every table and tensor.
+
+use std::rc::Rc;
+
+use ckptscope::job::diff::{Entry, List, TensorDiff};
+use ckptscope::{Error, text};
+use yew::prelude::*;
+
+use super::{pair, short, toolbar};
+use crate::app::ask::use_query;
+use crate::app::{use_env, widgets};
+use crate::queries::compare::{Compared, Counts, Survey, Surveyed};
+
+#[component]
+pub(in crate::app::views) fn CompareView() -> Html {
+    let env = use_env();
+    let pair = pair(&env);
+    let structure = use_query(pair.clone().map(|pair| Survey(pair, false)));
+    let content =
+        use_query(pair.clone().filter(|_| structure.reply.is_some()).map(|pair| Survey(pair, true)));
+    html! {
+        <div class="page compare">
+            <h1>{ "Compare" }</h1>
+            { toolbar(&env, Html::default()) }
+            { structure.standing.view("Reading the indexes") }
+            { content.standing.view("Comparing") }
+            if let Some(found) = content.reply.or(structure.reply) {
+                <Differences {found} />
+                { pair.and_then(|pair| pair.command(&[])).map(widgets::command) }
+            }
+        </div>
+    }
+}
+
+#[derive(Properties)]
+struct Props {
+    found: Rc<Surveyed>,
+}
+
+impl PartialEq for Props {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.found, &other.found)
+    }
+}
+
+/// A component of its own, so that reports of progress do not redraw its hundreds of lines.
+#[component]
+fn Differences(Props { found }: &Props) -> Html {
+    let env = use_env();
+    let line = |entry: &Entry, figures: Vec<Html>, failure: Option<&Error>, remark: Option<&String>| {
+        let name = widgets::path(&entry.name);
+        let link = if entry.present[1] {
+            env.link(env.route().item(&entry.name).with("tab", "compare"), name)
+        } else {
+            name
+        };
+        let changes = entry.changes.iter().map(ToString::to_string).chain(remark.cloned());
+        let named = html! {
+            <>
+                { link }
+                { for changes.map(|change| html! { <div class="muted">{ widgets::name(&change) }</div> }) }
+                { failure.map(|reason| html! { <div class="state damaged">{ widgets::sentence(&reason.0) }</div> }) }
+            </>
+        };
+        [named].into_iter().chain(figures).collect::<Vec<Html>>()
+    };
+    let table = |(entry, counts): &Compared<Counts>| {
+        let known = counts.as_ref().ok().and_then(Option::as_ref);
+        let figures = known.map_or(Vec::new(), |counts| {
+            let lists = [List::Added, List::Removed, List::Changed].map(|list| counts.of_list(list));
+            lists
+                .into_iter()
+                .chain([counts.unchanged])
+                .map(|rows| text::count(rows).into())
+                .chain([shares(counts)])
+                .collect()
+        });
+        line(entry, figures, counts.as_ref().err(), known.and_then(|counts| counts.remark.as_ref()))
+    };
+    let tensor = |(entry, diff): &Compared<TensorDiff>| {
+        let figures = |diff: &TensorDiff| {
+            [text::percent(diff.changed(), diff.elements), short(diff.largest()), short(diff.relative())]
+        };
+        let figures = diff.as_ref().ok().and_then(Option::as_ref).map(figures).unwrap_or_default();
+        line(entry, figures.map(Html::from).into(), diff.as_ref().err(), None)
+    };
+    let key = ["added", "removed", "changed", "unchanged"]
+        .map(|class| html! { <><span class={classes!("dot", class)} />{ class }</> });
+    html! {
+        <>
+            { for found.doubts.iter().map(|doubt| widgets::failure(&Error(format!("What seems added or removed may not be: {doubt}")))) }
+            if !found.tables.is_empty() {
+                <h2>{ "Tables" }<span class="legend muted">{ for key }</span></h2>
+                { widgets::table("Tables", &["Table", ">Added", ">Removed", ">Changed", ">Unchanged", "Share of ids"], found.tables.iter().map(table)) }
+                if found.unlisted[0] > 0 { <p class="muted">{ "Only these tables are compared here. Each of the others has its own Compare tab." }</p> }
+                { widgets::unlisted(found.unlisted[0], "diff") }
+            }
+            if !found.tensors.is_empty() || found.equal_tensors > 0 { <h2>{ "Tensors" }</h2> }
+            if !found.tensors.is_empty() {
+                { widgets::table("Tensors", &["Tensor", ">Elements changed", ">Largest change", ">Relative change"], found.tensors.iter().map(tensor)) }
+                { widgets::unlisted(found.unlisted[1], "diff") }
+            }
+            if found.equal_tensors > 0 { <p class="muted">{ format!("{} unchanged.", text::counted(found.equal_tensors as u64, "tensor")) }</p> }
+        </>
+    }
+}
+
+/// A table's ids as one bar.
+fn shares(counts: &Counts) -> Html {
+    let parts = [List::Added, List::Removed, List::Changed].map(|list| (list.name(), counts.of_list(list)));
+    let part = |(class, rows): (&'static str, u64)| html! { <span {class} style={format!("flex:{rows}")} title={format!("{} {class}", text::count(rows))} /> };
+    html! { <div class="shares" aria-hidden="true">{ for parts.into_iter().chain([("unchanged", counts.unchanged)]).filter(|(_, rows)| *rows > 0).map(part) }</div> }
+}
