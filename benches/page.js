@@ -43,8 +43,8 @@ const follow = (page, fields, pattern) => timed(page, () => page.evaluate((more)
 const check = (page, button) => openTab(page, "Check").then(() => timed(page, () => press(page, button), /Checksums match/));
 /** @param {(page: Page) => Promise<unknown>} job @returns {(page: Page) => Promise<unknown>} */
 const opened = (job) => (page) => open(page).then(() => job(page));
-/** A tensor has no box for ids. @param {(page: Page) => unknown} job @returns {(page: Page) => Promise<unknown>} */
-const onTable = (job) => opened(async (page) => ((await page.getByRole("textbox", { name: "Find ids" }).count()) ? job(page) : undefined));
+/** Skips the job for a tensor, which has no partitions. @param {(page: Page) => unknown} job @returns {(page: Page) => Promise<unknown>} */
+const onTable = (job) => opened(async (page) => ((await page.getByRole("link", { name: "Partitions", exact: true }).count()) ? job(page) : undefined));
 
 /** @type {Record<string, (page: Page) => Promise<unknown>>} */
 const JOBS = {
