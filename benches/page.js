@@ -63,7 +63,7 @@ const JOBS = {
   statistics: opened((page) => timed(page, () => openTab(page, "Statistics"), /^(?![^]*Reading every row)[^]*Deviation/)),
   neighbours: opened((page) => openTab(page, "Query").then(() => timed(page, () => enter(page, "or nearest to", plan.ids[0]), /The top [^]*(verified|unchecked|no checksum)/))),
   filter: opened((page) => openTab(page, "Query").then(() => timed(page, () => enter(page, "Where", "values[0] > 0"), /match[^]*(verified|unchecked|no checksum)/))),
-  what_if: onTable((page) => follow(page, "tab=what-if&servers=12", /Fullest server/)),
+  what_if: onTable((page) => follow(page, "tab=what-if&servers=8", /Fullest server/)),
   history: onTable((page) => follow(page, `tab=history&id=${plan.ids[0]}`, /2,000[^]*(found|absent)/)),
   diff: (page) => open(page, "model.ckpt-2000").then(() => follow(page, "tab=compare&column=values", /unchanged\s*[\d,]+|elements changed/)),
   heatmap: opened(async (page) => ((await page.getByRole("link", { name: "Heatmap" }).count()) ? follow(page, "tab=heatmap", /Each cell/) : undefined)),

@@ -92,7 +92,10 @@ class Input:
 
     def __init__(self, scratch: Path, options: str, repeats: int, url: str = "") -> None:
         self.folder, self.ids_file, self.output = scratch / "input", scratch / "ids.txt", scratch / "out.parquet"
-        self.repeats, self.url, self.options = repeats, url, options
+        self.repeats, self.url = repeats, url
+        self.columns = [] if "dense" in options else ["--columns", "values"]
+        # These are not spread over servers by id.
+        self.skipped = {"what_if"} if "dense" in options or "lookup-table" in options else set()
         shutil.rmtree(self.folder, ignore_errors=True)
         for step in ([], ["--churn"]):
             run(BINARY, "synth", self.folder, *f"{USUAL} {options}".split(), *step)
@@ -118,7 +121,7 @@ class Input:
         return Run(statistics.median(own.seconds for own in runs), max(own.megabytes for own in runs), runs[0].output)
 
     def command(self, job: str) -> Run | None:
-        if job == "heatmap" or job == "what_if" and "dense" in self.options:
+        if job == "heatmap" or job in self.skipped:
             return None
         table = [self.old, self.table]
         arguments = {
@@ -129,10 +132,10 @@ class Input:
             "check": ["check", self.old],
             "statistics": ["stats", *table],
             "neighbours": ["similar", *table, self.ids[0]],
-            "filter": ["rows", *table, "--where", "values[0] > 0"],
-            "what_if": ["what-if", *table, "--servers", "12"],
+            "filter": ["rows", *table, "--where", "values[0] > 0", "--limit", "100"],
+            "what_if": ["what-if", *table, "--servers", "8"],
             "history": ["history", self.place, self.table, "--", self.ids[0]],
-            "diff": ["diff", self.old, self.new, self.table, "--columns", "values"],
+            "diff": ["diff", self.old, self.new, self.table, *self.columns],
             "text": ["export", *table, "--format", "csv", "--part", "1/10", "-o", str(self.output)],
             "export": ["export", *table, "-o", str(self.output)],
         }[job]
@@ -147,7 +150,8 @@ class Input:
 
     def page(self, jobs: list[str]) -> dict[str, Any]:
         netron = importlib.util.find_spec("netron")
-        plan = {"folder": str(self.folder), "table": self.table, "ids": self.ids, "repeats": self.repeats, "jobs": jobs}
+        plan = {"folder": str(self.folder), "table": self.table, "ids": self.ids, "repeats": self.repeats}
+        plan["jobs"] = [job for job in jobs if job not in self.skipped]
         plan["url"] = self.url
         plan["netron"] = str(Path(netron.origin).parent) if netron and netron.origin else ""
         ran = subprocess.run(

@@ -204,6 +204,22 @@ proptest! {
 }
 
 #[test]
+fn a_heatmap_of_very_long_rows_keeps_each_element_in_its_block() {
+    let slices = [[0..1, 0..20_000], [1..3, 0..20_000]];
+    let (context, checkpoint) =
+        open(matrix([3, 20_000], &slices, |row, column| (row * 20_000 + column) as f32));
+    let all = Picks::all(&[3, 20_000]);
+    let map = block_on(heatmap::draw(&context, &checkpoint.bundle.tensors[0], None, &all, [2, 7])).unwrap();
+    assert_eq!(map.blocks.len(), 14);
+    for (number, block) in map.blocks.iter().enumerate() {
+        let [rows, columns] = map.blocking.elements(number);
+        let ends = [rows.start * 20_000 + columns.start, (rows.end - 1) * 20_000 + columns.end - 1];
+        assert_eq!([block.min, block.max], ends.map(|end| end as f64));
+        assert_eq!(block.finite, (rows.end - rows.start) * (columns.end - columns.start));
+    }
+}
+
+#[test]
 fn a_heatmap_draws_a_difference() {
     let (context, checkpoint) =
         open(matrix([2, 2], &[[0..1, 0..2], [1..2, 0..2]], |row, _| 5.0 * row as f32));

@@ -16,6 +16,8 @@ pub(super) struct Held {
     /// For each id that is stored again, the number in `copies` of the row that counts, unless that is its first.
     replaced: HashMap<usize, usize>,
     copies: Block,
+    /// The rows that there is room for.
+    room: usize,
 }
 
 /// The old and the new bytes of a column that is laid out alike on both sides, and the size of a row.
@@ -28,13 +30,18 @@ impl Held {
             rows: side.block(),
             replaced: HashMap::new(),
             copies: side.block(),
+            room: 0,
         }
     }
 
-    /// Removes all rows and makes room for `rows`, keeping the memory.
+    /// Removes all rows and makes room for about `rows`, keeping the memory.
     pub fn reset(&mut self, rows: usize) {
-        self.ids.reset(rows);
-        self.rows.reset(rows);
+        // Shares come out a little uneven. Growing for each would move to new memory, and WebAssembly returns none.
+        if !(self.room / 2..self.room - self.room / 64).contains(&rows) {
+            self.room = rows + rows / 32 + 16;
+        }
+        self.ids.reset(self.room);
+        self.rows.reset(self.room);
         self.replaced.clear();
         self.copies.reset(0);
     }
@@ -70,9 +77,14 @@ impl Held {
         for column in &self.rows.rows.columns {
             let (bytes, size) =
                 (&column.values.bytes[..], column.width * column.values.dtype.size().unwrap_or(0));
+            // A byte in each cache line, up to where the processor starts to read ahead by itself.
+            let last = size.min(512).saturating_sub(1);
             for number in numbers.iter().filter(|_| size > 0) {
-                // A short row may lie across two cache lines. The processor reads ahead in a long one.
-                all ^= codes[*number] as u8 ^ bytes[number * size] ^ bytes[number * size + size - 1];
+                let row = &bytes[number * size..][..=last];
+                all = row
+                    .iter()
+                    .step_by(64)
+                    .fold(all ^ codes[*number] as u8 ^ row[last], |all, byte| all ^ byte);
             }
         }
         if self.rows.rows.columns.is_empty() {

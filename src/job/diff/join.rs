@@ -98,8 +98,7 @@ impl Round for JoinRows {
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {
         let (task, spare) = (&self.tasks[task], || self.spare.lock().unwrap_or_else(PoisonError::into_inner));
         let mut held = spare().pop().unwrap_or_else(|| Held::new(&self.sides[0]));
-        // Shares by hash come out a little uneven.
-        held.reset((task.share.ids + task.share.ids / 32) as usize + 16);
+        held.reset(task.share.ids as usize);
         let mut duplicates = 0;
         self.feed(context, task, 0, &mut |block, picked| {
             duplicates += held.add(&self.sides[0], block, picked)
