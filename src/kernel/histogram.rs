@@ -15,8 +15,6 @@ const BINS_PER_OCTAVE: u16 = 8;
 const NOT_FINITE: u16 = NEGATIVE - BINS_PER_OCTAVE;
 /// Neighbours often share a bin, and would wait on each other's increments without copies to take turns in.
 const COPIES: usize = 4;
-/// Keeps a bin's copies from sharing their low address bits, which a processor would take for a dependency.
-const PADDING: usize = 48;
 
 /// Up to this many numbers are listed instead: a checkpoint can have half a million tiny tensors.
 const MOST_LISTED: usize = 1024;
@@ -26,7 +24,7 @@ const MOST_LISTED: usize = 1024;
 pub struct Counts {
     /// The bins of the first few numbers.
     listed: Vec<u16>,
-    table: Option<Box<[[u32; BINS + PADDING]; COPIES]>>,
+    table: Option<Box<[[u32; COPIES]; BINS]>>,
 }
 
 impl Counts {
@@ -36,21 +34,21 @@ impl Counts {
             return self.listed.extend(values.iter().map(|value| value.bin()));
         }
         let (table, (chunks, rest)) =
-            (&mut **self.table.get_or_insert_with(bytemuck::zeroed_box), values.as_chunks::<8>());
+            (&mut **self.table.get_or_insert_with(bytemuck::zeroed_box), values.as_chunks::<16>());
         for chunk in chunks {
             chunk
                 .iter()
                 .enumerate()
-                .for_each(|(index, value)| table[index % COPIES][usize::from(value.bin()) % BINS] += 1);
+                .for_each(|(index, value)| table[usize::from(value.bin()) % BINS][index % COPIES] += 1);
         }
         let rest = self.listed.drain(..).chain(rest.iter().map(|value| value.bin()));
-        rest.for_each(|bin| table[0][usize::from(bin) % BINS] += 1);
+        rest.for_each(|bin| table[usize::from(bin) % BINS][0] += 1);
     }
 
     /// Some of `bins`, each with a count. All that are not empty are there, perhaps more than once.
     fn among(&self, bins: Range<u16>) -> impl Iterator<Item = (u16, u64)> {
         let tabled = self.table.iter().zip([bins.clone()]).flat_map(|(table, bins)| {
-            bins.map(|bin| (bin, table.iter().map(|copy| u64::from(copy[usize::from(bin)])).sum()))
+            bins.map(|bin| (bin, table[usize::from(bin)].into_iter().map(u64::from).sum()))
         });
         let listed = self.listed.iter().filter(move |bin| bins.contains(*bin)).map(|bin| (*bin, 1));
         tabled.filter(|(_, count)| *count > 0).chain(listed)

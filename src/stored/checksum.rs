@@ -4,7 +4,7 @@
 pub fn extend(crc: u32, bytes: &[u8]) -> u32 {
     // WebAssembly has no CRC instruction, so tables are given as few bytes as possible.
     if cfg!(target_arch = "wasm32") {
-        bytes.chunks(128 << 10).fold(crc, extend_by_folding)
+        extend_by_folding(crc, bytes)
     } else {
         crc32c::crc32c_append(crc, bytes)
     }
@@ -16,28 +16,27 @@ const LAGS: [usize; 5] = [16 * 65, 16 * 155, 16 * 170, 16 * 195, 16 * 209];
 
 /// Clears all but the last bytes with vector XORs, and takes the checksum of those.
 fn extend_by_folding(crc: u32, bytes: &[u8]) -> u32 {
-    let [block, .., span] = LAGS;
-    if bytes.len() < 2 * span {
+    const SPAN: usize = LAGS[4];
+    /// A length that the compiler unrolls, and a number of such lines that stays in the nearest cache.
+    const LINE: usize = 208;
+    const LINES: usize = 64;
+    let Some((body, tail)) = bytes.split_last_chunk::<SPAN>().filter(|(body, _)| body.len() >= SPAN) else {
         return crc32c::crc32c_append(crc, bytes);
-    }
-    let fold = |out: &mut [u8], own: &[u8], cleared: &[u8]| {
-        let [a, b, c, d, e] = LAGS.map(|lag| &cleared[span - lag..][..own.len()]);
-        for (at, out) in out[..own.len()].iter_mut().enumerate() {
-            *out = own[at] ^ a[at] ^ b[at] ^ c[at] ^ d[at] ^ e[at];
-        }
     };
-    // What each byte held when it was cleared, after `span` zeros.
-    let (mut cleared, (body, tail)) = (vec![0; bytes.len() + span], bytes.split_at(bytes.len() - span));
-    for (start, own) in (0..).step_by(block).zip(body.chunks(block)) {
-        let (before, out) = cleared[start..].split_at_mut(span);
-        fold(out, own, before);
-        if start == 0 {
-            out.iter_mut().zip((!crc).to_le_bytes()).for_each(|(byte, state)| *byte ^= state);
+    let folded =
+        |window: &[u8], at: usize, own: u8| LAGS.iter().fold(own, |sum, lag| sum ^ window[SPAN - lag + at]);
+    // What the last `SPAN` bytes held when they were cleared, then room for more. The state enters the first four.
+    let ((head, lines), mut window) = (body.as_rchunks::<LINE>(), [0; SPAN + LINES * LINE]);
+    window[..4].copy_from_slice(&(!crc32c::crc32c_append(crc, head)).to_le_bytes());
+    for lines in lines.chunks(LINES) {
+        for (number, line) in lines.iter().enumerate() {
+            let window = &mut window[number * LINE..][..SPAN + LINE];
+            (0..LINE).for_each(|at| window[SPAN + at] = folded(window, at, line[at]));
         }
+        window.copy_within(lines.len() * LINE..lines.len() * LINE + SPAN, 0);
     }
-    let mut left = vec![0; span];
-    fold(&mut left, tail, &cleared[body.len()..]);
-    crc32c::crc32c_append(!0, &left)
+    window[SPAN..2 * SPAN].fill(0);
+    crc32c::crc32c_append(!0, &std::array::from_fn::<_, SPAN, _>(|at| folded(&window, at, tail[at])))
 }
 
 /// The checksum of two runs of bytes in a row, from the checksum of each.
