@@ -3,6 +3,7 @@
 
 mod common;
 mod corpus;
+mod crowds;
 mod diff;
 mod diff_model;
 mod export;
