@@ -75,7 +75,7 @@ const JOBS = {
   }),
   cancel: opened(async (page) => {
     await openTab(page, "Statistics");
-    return timed(page, () => press(page, "Cancel"), /Cancelled/);
+    return timed(page, () => press(page, "Cancel"), /Cancelled/, true);
   }),
   scroll: opened(async (page) => {
     await openTab(page, "Rows");

@@ -38,10 +38,10 @@ export function warm() {
 /**
  * Seconds from the first input event of `act` until a frame after the main pane matches `pattern`.
  * @param {Page} page @param {() => Promise<unknown>} act @param {RegExp} pattern
+ * @param {boolean} busy whether the page is meant to be at work already
  */
-export async function timed(page, act, pattern) {
-  await settle(page);
-  warm();
+export async function timed(page, act, pattern, busy = false) {
+  if (!busy) await settle(page).then(warm);
   const watch = await page.evaluateHandle((source) => {
     let [started, longest] = [0, 0];
     for (const type of ["change", "click", "keydown"]) addEventListener(type, (event) => (started ||= event.timeStamp), true);

@@ -1,7 +1,7 @@
 //! Where an export goes: to a file that the user has picked, or into a `Blob` to download.
 
 use ckptscope::job::export::{Sink, Splice, Splicer};
-use ckptscope::{Result, limits};
+use ckptscope::{Error, Result, limits};
 use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
 use js_sys::{Array, Function, Promise, Reflect, Uint8Array};
@@ -16,14 +16,18 @@ use crate::wire::js_error;
 pub struct Saving {
     /// The browser writes this to a file of its own, and moves that into place when it is closed.
     file: Option<(FileSystemFileHandle, FileSystemWritableFileStream)>,
+    /// The last write. The next one is queued before this is waited for, so that the browser is never idle.
+    writing: Option<JsFuture>,
     parts: Array,
     held: u64,
 }
 
 async fn settled(promise: Result<Promise, JsValue>) -> Result<JsValue> {
-    async { JsFuture::from(promise?).await }
-        .await
-        .map_err(|thrown| js_error(&thrown).within("cannot write the file"))
+    JsFuture::from(promise.map_err(unwritten)?).await.map_err(unwritten)
+}
+
+fn unwritten(thrown: JsValue) -> Error {
+    js_error(&thrown).within("cannot write the file")
 }
 
 impl Saving {
@@ -35,11 +39,20 @@ impl Saving {
             let stream = settled(Ok(handle.create_writable())).await?;
             file = Some((handle, stream.unchecked_into()));
         }
-        Ok(Self { file, parts: Array::new(), held: 0 })
+        Ok(Self { file, writing: None, parts: Array::new(), held: 0 })
+    }
+
+    /// Waits for the last write, and notes the `next` in its place.
+    async fn queue(&mut self, next: Option<Promise>) -> Result<()> {
+        match std::mem::replace(&mut self.writing, next.map(JsFuture::from)) {
+            Some(last) => last.await.map(drop).map_err(unwritten),
+            None => Ok(()),
+        }
     }
 
     /// Completes the file, or gives the `Blob`.
     pub async fn finish(mut self) -> Result<JsValue> {
+        self.queue(None).await?;
         match &self.file {
             Some((_, stream)) => settled(Ok(stream.close())).await.inspect(|_| self.file = None),
             None => {
@@ -58,7 +71,7 @@ impl Sink for Saving {
         let array = Uint8Array::from(&bytes[..]);
         async move {
             if let Some((_, stream)) = &self.file {
-                return settled(stream.write_with_buffer_source(&array)).await.map(drop);
+                return self.queue(Some(stream.write_with_buffer_source(&array).map_err(unwritten)?)).await;
             }
             // The form refuses by an estimate, which long strings can outrun.
             self.held += u64::from(array.length());
@@ -90,7 +103,8 @@ impl Splicer for Saving {
             let (_, stream) = self.file.as_ref().ok_or_else(|| js_sys::Error::new("it is closed"))?;
             stream.write_with_blob(&Blob::new_with_blob_sequence(&parts)?)
         };
-        settled(write()).map(|written| written.map(drop)).boxed_local()
+        let written = write().map_err(unwritten);
+        async move { self.queue(Some(written?)).await }.boxed_local()
     }
 }
 

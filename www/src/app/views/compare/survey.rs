@@ -92,7 +92,7 @@ fn Differences(Props { found }: &Props) -> Html {
             if !found.tables.is_empty() {
                 <h2>{ "Tables" }<span class="legend muted">{ for key }</span></h2>
                 { widgets::table("Tables", &["Table", ">Added", ">Removed", ">Changed", ">Unchanged", "Share of ids"], found.tables.iter().map(table)) }
-                if found.unlisted[0] > 0 { <p class="muted">{ "Only these tables are compared here. Each of the others has its own Compare tab." }</p> }
+                if found.unlisted[0] > 0 { <p class="muted">{ "Tables that differ are listed first." }</p> }
                 { widgets::unlisted(found.unlisted[0], "diff") }
             }
             if !found.tensors.is_empty() || found.equal_tensors > 0 { <h2>{ "Tensors" }</h2> }
