@@ -140,14 +140,14 @@ inPage("Parquet that the browser copies from the checkpoint is the same file tha
   await withPrivatePicker(page);
   await openItem(page, "emb");
   await openTab(page, "Export");
-  for (const name of ["values", "Adam_1"]) await page.getByRole("checkbox", { name, exact: true }).uncheck();
+  for (const name of ["values", "v"]) await page.getByRole("checkbox", { name, exact: true }).uncheck();
   await button(page, "Export").click();
   await sees(page, "Exported 150,000 rows, checksums verified.");
   const digest = await page.evaluate(async () => {
     const file = await (await (await navigator.storage.getDirectory()).getFileHandle("emb.parquet")).getFile();
     return [...new Uint8Array(await crypto.subtle.digest("SHA-256", await file.arrayBuffer()))];
   });
-  command("export", folder, "emb", "--columns", "Adam", "-o", out);
+  command("export", folder, "emb", "--columns", "m", "-o", out);
   assert.deepEqual(digest, [...createHash("sha256").update(readFileSync(out)).digest()]);
 });
 
