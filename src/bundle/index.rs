@@ -49,7 +49,9 @@ fn parse(bytes: &[u8]) -> Result<Index> {
     };
     let blocks = sstable::index_block(bytes).and_then(stored).and_then(sstable::data_blocks);
     let blocks = blocks.map_err(|what| error!("{what}. Copy the file again"))?;
-    let (mut index, mut header, mut expanded) = (Index::default(), None, 0);
+    // Everything is counted before anything is decoded, so that a refusal is quick.
+    let (mut index, mut header, mut opened) = (Index::default(), None, Vec::new());
+    let (mut expanded, mut entries) = (0, 0);
     for (_, block) in blocks {
         let contents = match stored(block).and_then(|stored| sstable::open_block(stored, limits::INDEX_BYTES))
         {
@@ -60,15 +62,22 @@ fn parse(bytes: &[u8]) -> Result<Index> {
             }
         };
         expanded += contents.len() as u64;
+        sstable::for_each_record(&contents, |key, _| {
+            (expanded, entries) = (expanded + key.len() as u64, entries + u64::from(!key.is_empty()));
+            limits::check("entries", entries, limits::INDEX_ENTRIES)?;
+            limits::check("bytes in a decompressed index", expanded, limits::INDEX_BYTES)
+        })?;
+        limits::check("bytes in a decompressed index", expanded, limits::INDEX_BYTES)?;
+        opened.push(contents);
+    }
+    for contents in opened {
         sstable::for_each_record(&contents, |key, value| {
             match key.first() {
                 None => header = Some(proto::Header::decode(value)?),
                 Some(0) => _ = index.slices.insert(key.to_vec(), proto::Entry::decode(value)?),
                 Some(_) => index.heads.push((key.to_vec(), proto::Entry::decode(value)?)),
             }
-            expanded += key.len() as u64;
-            limits::check("bytes in a decompressed index", expanded, limits::INDEX_BYTES)?;
-            limits::check("entries", (index.heads.len() + index.slices.len()) as u64, limits::INDEX_ENTRIES)
+            Ok(())
         })?;
     }
     // Without the header the byte order is unknown, so no value could be trusted.
