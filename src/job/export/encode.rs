@@ -12,7 +12,7 @@ use crate::Result;
 use crate::array::{Array, DType};
 use crate::job::batch::{Batch, BatchColumn};
 use crate::job::{Context, Round, Selection};
-use crate::table::{Span, Table};
+use crate::table::{ColumnAt, Span, Table};
 
 /// About how many bytes a task writes. This is also the size of a Parquet row group.
 const CHUNK_BYTES: u64 = 16 << 20;
@@ -31,8 +31,9 @@ pub(super) enum Encoding {
 
 impl Encoding {
     /// How many bytes of rows make a chunk.
-    pub fn task_bytes(&self, fields: &[Field]) -> u64 {
-        let narrow = fields.iter().any(|field| field.dtype.size().is_some_and(|size| size < 4));
+    pub fn task_bytes(&self, table: &Table, columns: &[ColumnAt]) -> u64 {
+        // These are widened to four bytes.
+        let narrow = columns.iter().any(|at| table.column(*at).dtype.size().is_some_and(|size| size < 4));
         let growth = match self {
             Self::Jsonl | Self::Text(_) => 4,
             // One long string pads all the others.

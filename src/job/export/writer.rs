@@ -118,7 +118,8 @@ impl Writer<'_> {
     ) -> Result<Vec<Chunk>> {
         let Export { table, selection, .. } = self.export;
         let rows = self.export.rows_in(windows);
-        let tasks = rows.tasks(&fields::columns(fields), encoding.task_bytes(fields));
+        let columns = fields::columns(fields);
+        let tasks = rows.tasks(&columns, encoding.task_bytes(table, &columns));
         let round = Encode {
             table: table.clone(),
             selection: rows.narrowed().unwrap_or(selection.clone()),
