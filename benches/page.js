@@ -21,8 +21,8 @@ async function withPage(body) {
 
 /** Opens the folder, on the first step unless told otherwise. @param {Page} page */
 async function open(page, step = "model.ckpt-1000") {
-  await (plan.url ? enter(page, "URL of a checkpoint", plan.url) : pickFolder(page, plan.folder));
-  await page.getByRole("combobox", { name: "Checkpoint" }).selectOption({ label: step });
+  if (plan.url) await enter(page, "URL of a checkpoint", plan.url + step);
+  else await pickFolder(page, plan.folder).then(() => page.getByRole("combobox", { name: "Checkpoint" }).selectOption({ label: step }));
   await sees(page, step);
   await page.getByRole("searchbox").fill(plan.table);
   await openItem(page, plan.table);

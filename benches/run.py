@@ -151,7 +151,9 @@ class Input:
     def page(self, jobs: list[str]) -> dict[str, Any]:
         netron = importlib.util.find_spec("netron")
         plan = {"folder": str(self.folder), "table": self.table, "ids": self.ids, "repeats": self.repeats}
-        plan["jobs"] = [job for job in jobs if job not in self.skipped]
+        # Plain HTTP has no listing, so the page knows of one step only.
+        skipped = self.skipped | ({"diff", "history"} if self.url else set())
+        plan["jobs"] = [job for job in jobs if job not in skipped]
         plan["url"] = self.url
         plan["netron"] = str(Path(netron.origin).parent) if netron and netron.origin else ""
         ran = subprocess.run(
