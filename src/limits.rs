@@ -34,8 +34,8 @@ pub(crate) const IDS: u64 = 1_000_000;
 pub const IDS_FILE_BYTES: u64 = 256 << 20;
 /// Bytes of a query to a server, which may hold a file of ids.
 pub const QUERY_BYTES: u64 = IDS_FILE_BYTES + (1 << 20);
-/// Bytes that comparing one table may reread where there is no disk to spill to, as in the page.
-pub(crate) const REREAD_BYTES: u64 = 100_000_000_000;
+/// Bytes in a temporary file of a browser that gives the page no private folder.
+pub const HELD_SPILL_BYTES: u64 = 1_000_000_000;
 /// Bytes in an export that the page has to hold, because the browser cannot stream it to disk.
 pub const HELD_EXPORT_BYTES: u64 = 1_000_000_000;
 /// Rows in a ranking, or neighbours of an id.

@@ -1,7 +1,7 @@
 //! Numbers and names as people read them, shared by the page and the command.
 
 use std::borrow::Cow;
-use std::fmt::{self, Display};
+use std::fmt::{self, Display, Write};
 
 /// `1234567` as `1,234,567`.
 pub fn count(n: u64) -> String {
@@ -63,7 +63,13 @@ pub fn shape(dims: &[impl Display]) -> String {
 
 /// The items with commas between them.
 pub fn join(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    let mut joined = String::new();
+    for (number, item) in items.into_iter().enumerate() {
+        joined += if number > 0 { ", " } else { "" };
+        // Writing to a `String` cannot fail.
+        _ = write!(joined, "{item}");
+    }
+    joined
 }
 
 /// The first few items, and how many more there are.
@@ -87,9 +93,14 @@ pub fn is_hidden(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Whether `text` is printable ASCII, which is quicker to tell than that it has no [hidden](is_hidden) character.
+pub(crate) fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte))
+}
+
 /// Spells out the characters that are [hidden](is_hidden).
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_hidden) {
+    if is_plain(text) || !text.contains(is_hidden) {
         return text.into();
     }
     text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()

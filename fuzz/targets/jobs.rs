@@ -61,18 +61,23 @@ pub async fn run(files: Memory, job: u8, item: u8) -> Option<()> {
             );
         }
         (7, _) => {
-            let diff = diff::tables(context, table.clone(), table, &Default::default(), None).await;
+            let diff = diff::tables(context, table.clone(), table, &Default::default()).await;
             assert!(!diff.is_ok_and(|diff| diff.differs()), "it differs from itself");
         }
         (8, _) => {
             let open = async |step: &_| open::with_graph(context, folder, step, &[]).await;
             let steps = folder.steps_of(&checkpoint.candidate);
-            history::trace(context, &steps, open, &table.name, &some_ids(context, &scanned().await?).await)
-                .await;
+            _ = history::trace(
+                context,
+                &steps,
+                open,
+                &table.name,
+                &some_ids(context, &scanned().await?).await,
+            )
+            .await;
             let oldest = open(steps.first()?).await.ok()?;
             diff::Structure::of(&oldest, checkpoint);
-            _ = diff::tables(context, oldest.table(item.name()).ok()?, table, &Default::default(), None)
-                .await;
+            _ = diff::tables(context, oldest.table(item.name()).ok()?, table, &Default::default()).await;
         }
         (format, _) => {
             let tensor_shape =

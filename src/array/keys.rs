@@ -128,12 +128,19 @@ impl Keys {
     }
 
     /// Appends the id at `index` of `other`.
-    #[inline]
+    #[inline(always)]
     pub fn push_from(&mut self, other: &Keys, index: usize) {
         self.push(other.codes[index], other.text_of(index));
     }
 
-    #[inline]
+    /// The ids at `indexes`.
+    pub fn pick(&self, indexes: &[usize]) -> Keys {
+        let mut picked = Keys::default();
+        indexes.iter().for_each(|index| picked.push_from(self, *index));
+        picked
+    }
+
+    #[inline(always)]
     fn push(&mut self, code: i64, text: Option<&[u8]>) {
         self.codes.push(code);
         if let Some(bytes) = text {

@@ -10,9 +10,9 @@ use std::ops::Range;
 pub use dtype::DType;
 pub use keys::{Id, Keys};
 pub use scalar::Scalar;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 pub use set::KeySet;
-pub(crate) use set::Sieve;
+pub(crate) use set::{Sieve, prefetch};
 
 /// A flat run of elements of one type, little-endian.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,6 +103,43 @@ impl Array {
         self.bytes.extend_from_slice(other.bytes_of(range));
     }
 
+    /// Appends the `rows` of `other`, which has the same type and `width` elements in a row.
+    #[inline]
+    pub(crate) fn extend_with_rows(&mut self, other: &Array, width: usize, rows: &[usize]) {
+        // For rows this short, a call to `memcpy` costs more than the copy.
+        match self.dtype.size().map(|size| size * width) {
+            Some(4) => self.extend_with(rows.iter().map(|row| other.bytes.as_chunks::<4>().0[*row])),
+            Some(8) => self.extend_with(rows.iter().map(|row| other.bytes.as_chunks::<8>().0[*row])),
+            _ => rows.iter().for_each(|row| self.extend_from(other, row * width..(row + 1) * width)),
+        }
+    }
+
+    /// Appends `pieces` of the bytes of a type of fixed size.
+    #[inline]
+    pub(crate) fn extend_with<const N: usize>(&mut self, pieces: impl ExactSizeIterator<Item = [u8; N]>) {
+        let start = self.bytes.len();
+        self.bytes.resize(start + pieces.len() * N, 0);
+        self.bytes[start..]
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(pieces)
+            .for_each(|(place, piece)| *place = piece);
+    }
+
+    /// Makes room for `count` more elements, if their size is fixed.
+    pub(crate) fn reserve(&mut self, count: usize) {
+        self.bytes.reserve_exact(count * self.dtype.size().unwrap_or(0));
+    }
+
+    /// Replaces the elements from `index` on with those in `range` of `other`, which has the same type of fixed size.
+    #[inline]
+    pub(crate) fn overwrite(&mut self, index: usize, other: &Array, range: Range<usize>) {
+        let start = self.start_of(index);
+        let new = other.bytes_of(range);
+        self.bytes[start..][..new.len()].copy_from_slice(new);
+    }
+
     /// A copy of the elements in `range`.
     pub fn slice(&self, range: Range<usize>) -> Array {
         let mut part = Array::new(self.dtype);
@@ -127,8 +164,25 @@ impl Array {
         })
     }
 
+    /// The same as [`Array::to_json`], without building it first.
+    pub fn as_json(&self) -> impl Serialize {
+        ArrayJson(self)
+    }
+
     /// The elements as a JSON array.
     pub fn to_json(&self) -> serde_json::Value {
         self.iter().map(Scalar::to_json).collect()
+    }
+}
+
+struct ArrayJson<'a>(&'a Array);
+
+impl Serialize for ArrayJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let floats = self.0.bytes.as_chunks().0.iter().map(|bytes| f64::from(f32::from_le_bytes(*bytes)));
+        match self.0.dtype == DType::Float32 && floats.clone().all(f64::is_finite) {
+            true => serializer.collect_seq(floats),
+            false => serializer.collect_seq(self.0.iter().map(Scalar::to_json)),
+        }
     }
 }

@@ -158,6 +158,10 @@ impl fmt::Display for Scalar<'_> {
             Self::Bool(value) => write!(f, "{value}"),
             Self::Int(value) => write!(f, "{value}"),
             Self::UInt(value) => write!(f, "{value}"),
+            // Here `zmij` spells numbers as `Debug` does, in a fifth of the time.
+            Self::F32(value) if (1e-4..1e7).contains(&value.abs()) => {
+                f.write_str(zmij::Buffer::new().format_finite(value))
+            }
             Self::F32(value) if value.is_finite() => write!(f, "{value:?}"),
             Self::F32(value) => Self::F64(value.into()).fmt(f),
             Self::F64(value) => text::float(value).fmt(f),

@@ -4,6 +4,21 @@ use serde::{Deserialize, Serialize};
 
 use super::Keys;
 
+/// A set with up to this many slots stays in the cache.
+const SPARSE_SLOTS: usize = 1 << 18;
+/// How many ids ahead of its use a place in a large set is fetched.
+const LOOKAHEAD: usize = 32;
+
+/// Starts to bring `items[index]` into the cache. In a large set each probe would otherwise wait for memory in turn.
+#[inline(always)]
+pub(crate) fn prefetch<T: Copy>(items: &[T], index: usize) {
+    #[cfg(not(target_arch = "wasm32"))]
+    prefetch_index::prefetch_index(items, index);
+    // WebAssembly has no such instruction, but a load that nothing waits for does much the same.
+    #[cfg(target_arch = "wasm32")]
+    std::hint::black_box(items.get(index).copied());
+}
+
 /// Distinct ids, numbered in the order in which they were added.
 ///
 /// Scans test every stored id against a set, so this is a bare open-addressing table: a miss in a small set
@@ -22,7 +37,7 @@ impl KeySet {
     /// An empty set with room for `capacity` ids.
     pub fn with_capacity(capacity: usize) -> Self {
         // A small set is kept sparse, so that the branch on a miss is predictable.
-        let slots = (capacity * 2).max((capacity * 32).clamp(1 << 10, 1 << 18)).next_power_of_two();
+        let slots = (capacity * 2).max((capacity * 32).clamp(1 << 10, SPARSE_SLOTS)).next_power_of_two();
         let keys = Keys { codes: Vec::with_capacity(capacity), text: None };
         Self { keys, slots: vec![0; slots], shift: 64 - slots.ilog2() }
     }
@@ -79,7 +94,11 @@ impl KeySet {
     /// Calls `found` with the index and the number of each of `keys` that is in the set.
     #[inline]
     pub fn find_all(&self, keys: &Keys, mut found: impl FnMut(usize, usize)) {
+        let is_large = self.slots.len() > SPARSE_SLOTS;
         for (index, code) in keys.codes.iter().enumerate() {
+            if is_large {
+                self.look_ahead(keys, index);
+            }
             if self.slots[self.home(*code)] != 0
                 && let Some(number) = self.find(keys, index)
             {
@@ -101,10 +120,12 @@ impl KeySet {
         }
     }
 
-    /// Brings the slots for `codes` into the cache. In a large set each probe would wait for memory in turn;
-    /// these loads depend on no branch, so they wait together.
-    pub fn warm(&self, codes: impl Iterator<Item = i64>) {
-        std::hint::black_box(codes.fold(0, |all, code| all ^ self.slots[self.home(code)]));
+    /// [Prefetches](prefetch) the slot of the id that is [`LOOKAHEAD`] after `index` in `keys`.
+    #[inline(always)]
+    pub(crate) fn look_ahead(&self, keys: &Keys, index: usize) {
+        if let Some(code) = keys.codes.get(index + LOOKAHEAD) {
+            prefetch(&self.slots, self.home(*code));
+        }
     }
 
     /// Going by the slots alone, the number that the id with this code most likely has. `None` is certain.
@@ -169,11 +190,26 @@ impl Sieve {
         Self { words: vec![0; words], shift: 64 - words.ilog2() }
     }
 
+    /// A sieve with the ids that have these `codes`.
+    pub fn of(codes: &[i64]) -> Self {
+        let mut sieve = Self::with_capacity(2 * codes.len());
+        codes.iter().for_each(|code| _ = sieve.insert(*code));
+        sieve
+    }
+
     /// The word of an id, and its bits there.
     #[inline]
     fn place(&self, code: i64) -> (usize, u64) {
         let hash = (code as u64 ^ code as u64 >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         ((hash >> self.shift) as usize, 1 << (hash >> 20 & 63) | 1 << (hash >> 26 & 63))
+    }
+
+    /// See [`KeySet::look_ahead`].
+    #[inline(always)]
+    pub fn look_ahead(&self, keys: &Keys, index: usize) {
+        if let Some(code) = keys.codes.get(index + LOOKAHEAD) {
+            prefetch(&self.words, self.place(*code).0);
+        }
     }
 
     /// Whether the id with this code may have been added.

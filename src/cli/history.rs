@@ -4,7 +4,7 @@ use super::ids::IdArgs;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
 use crate::engine::RowSet;
-use crate::engine::queries::history::{History, IdHistory};
+use crate::engine::queries::history::{Histories, History, IdHistory};
 use crate::job::history::Point;
 use crate::job::lookup::Status;
 use crate::job::select::Criteria;
@@ -37,20 +37,35 @@ pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
         [] => RowSet::Ids(args.ids.read()?),
         filter => RowSet::Matching(Criteria { filter: filter.join(" and "), ranking: None }),
     };
-    let histories = session.ask(History { table: at.table(&args.table), set }, out)?;
-    if out.json {
-        out.json(&histories);
-    } else {
-        for (number, IdHistory { id, steps }) in histories.ids.iter().enumerate() {
-            if number > 0 {
+    let mut json = None;
+    let mut is_first = true;
+    let mut is_in_doubt = false;
+    let head = |table: &str| serde_json::json!({ "table": table });
+    let query = History { table: at.table(&args.table), set };
+    let reply = session.stream(query, out, |Histories { table, ids }, out| {
+        is_in_doubt |=
+            ids.iter().flat_map(|history| &history.steps).any(|point| point.status == Status::Unknown);
+        if out.json {
+            json.get_or_insert_with(|| out.start_json_list(&head(&table), "ids")).push_all(
+                out,
+                &ids,
+                |history| history,
+            );
+            return Ok(());
+        }
+        for IdHistory { id, steps } in &ids {
+            if !std::mem::take(&mut is_first) {
                 out.line("");
             }
-            out.line(format!("{id} in {}", histories.table));
+            out.line(format!("{id} in {table}"));
             out.table(&[">step", "status", ">norm", ">moved", ">frequency", "notes"], steps.iter().map(row));
         }
+        Ok(())
+    })?;
+    if out.json {
+        json.unwrap_or_else(|| out.start_json_list(&head(&reply.table), "ids")).end(out);
     }
-    let mut points = histories.ids.iter().flat_map(|history| &history.steps);
-    Ok(Outcome::found_if(points.any(|point| point.status == Status::Unknown)))
+    Ok(Outcome::found_if(is_in_doubt))
 }
 
 fn row(point: &Point) -> Vec<String> {

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 
 use crate::engine::{Ids, IdsFile};
+use crate::storage::disk::os_path;
 use crate::{Result, error, limits};
 
 /// Which ids.
@@ -34,11 +35,13 @@ impl IdArgs {
 }
 
 fn read(path: &str) -> Result<String> {
-    let mut bytes = Vec::new();
+    // Growing to the file's size would hold much of it twice.
+    let size = std::fs::metadata(os_path(path)).map_or(0, |about| about.len().min(limits::IDS_FILE_BYTES));
+    let mut bytes = Vec::with_capacity(size as usize + 1);
     let mut take = |file: &mut dyn Read| file.take(limits::IDS_FILE_BYTES + 1).read_to_end(&mut bytes);
     let read = match path {
         "-" => take(&mut io::stdin()),
-        _ => std::fs::File::open(crate::storage::disk::os_path(path)).and_then(|mut file| take(&mut file)),
+        _ => std::fs::File::open(os_path(path)).and_then(|mut file| take(&mut file)),
     };
     limits::check(
         "bytes or more",

@@ -14,7 +14,8 @@ struct Printable;
 
 impl Formatter for Printable {
     fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, mut text: &str) -> io::Result<()> {
-        while let Some((at, hidden)) = text.char_indices().find(|(_, c)| text::is_hidden(*c)) {
+        let is_plain = text::is_plain(text);
+        while !is_plain && let Some((at, hidden)) = text.char_indices().find(|(_, c)| text::is_hidden(*c)) {
             write!(out, "{}\\u{:04x}", &text[..at], u32::from(hidden))?;
             text = &text[at + hidden.len_utf8()..];
         }
@@ -69,14 +70,27 @@ impl JsonList {
     }
 
     /// Pushes the JSON of each of `items`. Printing floats is most of the work, so it is done on every core.
-    pub fn push_all<T: Send, J: Serialize>(
+    pub fn push_all<'a, T: Sync, J: Serialize>(
         &mut self,
         out: &mut Output,
-        items: Vec<T>,
-        to_json: impl Fn(T) -> J + Sync,
+        items: &'a [T],
+        to_json: impl Fn(&'a T) -> J + Sync,
     ) {
-        let texts: Vec<_> =
-            items.into_par_iter().with_min_len(64).map(|item| to_bytes(&to_json(item))).collect();
+        const TOGETHER: usize = 64;
+        let joined = |items: &'a [T]| {
+            let mut text = Vec::new();
+            for (number, item) in items.iter().enumerate() {
+                if number == 1 {
+                    // The others are about as long as the first.
+                    text.reserve(text.len() * (items.len() + 4));
+                }
+                write(&mut text, &to_json(item))?;
+                text.push(b',');
+            }
+            text.pop();
+            io::Result::Ok(text)
+        };
+        let texts: Vec<_> = items.par_chunks(TOGETHER).map(joined).collect();
         texts.into_iter().for_each(|text| self.next(out, |out| out.write_all(&text?)));
     }
 

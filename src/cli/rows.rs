@@ -136,7 +136,7 @@ pub(super) fn print_all(
             RowsChunk::Lines(lines) => {
                 is_in_doubt |= lines.lines.iter().any(Line::is_in_doubt);
                 match &mut json {
-                    Some(list) => list.push_all(out, lines.lines, |line| line.to_json(&lines.columns)),
+                    Some(list) => list.push_all(out, &lines.lines, |line| line.as_json(&lines.columns)),
                     None => print(&score_name, &lines, out),
                 }
             }

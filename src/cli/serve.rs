@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 
-use super::diff::RoomArgs;
+use super::session::RoomArgs;
 use super::{Outcome, Output};
 use crate::server::{self, Access, ServedFiles, page};
 use crate::{Result, error, text};

@@ -1,11 +1,36 @@
 //! From the PATHs on the command line to an engine and its checkpoints.
 
+use std::path::PathBuf;
+
 use super::Output;
 use crate::Result;
 use crate::array::DType;
 use crate::engine::queries::steps::{StepList, Steps};
 use crate::engine::{At, Client, Event, LongQuery, Query, Settings};
 use crate::format::Types;
+
+const MEGABYTE: u64 = 1_000_000;
+
+/// What a job may use.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Room for large tables")]
+pub(super) struct RoomArgs {
+    /// Megabytes that a job may hold. More spares it the disk, and lets more cores work [default: 160; diff: 400]
+    #[arg(long, value_name = "MB", value_parser = clap::value_parser!(u64).range(1..=1 << 30))]
+    memory: Option<u64>,
+    /// Where to spill what does not fit [default: the system's temporary folder]
+    #[arg(long, value_name = "DIR")]
+    temp_dir: Option<PathBuf>,
+}
+
+impl RoomArgs {
+    pub fn settings(&self) -> Settings {
+        Settings {
+            memory: self.memory.map(|megabytes| megabytes * MEGABYTE),
+            temp_dir: self.temp_dir.clone(),
+        }
+    }
+}
 
 /// Options for opening a checkpoint.
 #[derive(clap::Args)]
@@ -17,6 +42,8 @@ pub(super) struct OpenArgs {
     /// The type of the values; the width follows from it [default: float32]
     #[arg(long, value_name = "DTYPE")]
     value_type: Option<DType>,
+    #[command(flatten)]
+    pub room: RoomArgs,
 }
 
 impl OpenArgs {
@@ -56,7 +83,7 @@ impl Session {
 
     /// A session for one PATH, and the checkpoint that it means.
     pub fn open(path: &str, args: &OpenArgs, out: &mut Output) -> Result<(Self, At)> {
-        let session = Self::new(&[path], Settings::default(), out)?;
+        let session = Self::new(&[path], args.room.settings(), out)?;
         let (_, at) = session.find(0, args, out)?;
         Ok((session, at))
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::{Outcome, Output};
 use crate::array::DType;
 use crate::format::tensorflow::bundle::write::FileSink;
-use crate::synth::{self, Family, Spec, TableSpec};
+use crate::synth::{self, Family, Fault, SlotIds, Spec, Stage, TableSpec};
 use crate::{Result, error};
 
 /// Write a made-up checkpoint in a real format, for trials and benchmarks
@@ -50,6 +50,18 @@ pub(super) struct Args {
     /// Write step 2000 rather than 1000: 1% of ids removed, 2% added, 10% changed, in another order
     #[arg(long)]
     churn: bool,
+    /// With --churn, keep the rows in their order
+    #[arg(long, requires = "churn")]
+    keep_order: bool,
+    /// Write an incremental checkpoint on top of step 1000: 10% of ids changed, 1% added (embedding-variable)
+    #[arg(long, conflicts_with = "churn")]
+    delta: bool,
+    /// How the slots' ids differ from the table's (embedding-variable and tfra)
+    #[arg(long, value_enum, default_value_t)]
+    slot_ids: SlotIds,
+    /// Store one id again, in the next partition
+    #[arg(long)]
+    stray: bool,
     /// Write the page's sample instead: two steps of a small model with planted faults
     #[arg(long, conflicts_with_all = ["rows", "dim", "partitions", "family", "dtype", "tables", "churn"])]
     sample: bool,
@@ -60,13 +72,21 @@ pub(super) fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
     if args.sample {
         synth::sample()?.0.iter().try_for_each(|(path, bytes)| folder.append(path, bytes))?;
     } else {
+        let (stage, step) = match (args.delta, args.churn) {
+            (true, _) => (Stage::Delta, 1500),
+            (_, true) if args.keep_order => (Stage::ChurnedInOrder, 2000),
+            (_, true) => (Stage::Churned, 2000),
+            _ => (Stage::First, 1000),
+        };
         let table = |number| TableSpec {
             family: args.family,
             dtype: args.dtype,
             slots: !args.no_slots,
             string_keys: args.string_keys,
             skew: args.skew,
-            churned: args.churn,
+            stage,
+            slot_ids: args.slot_ids,
+            faults: Vec::from_iter(args.stray.then_some(Fault::Stray(args.rows / 2))),
             ..TableSpec::new(
                 &if args.tables == 1 { "emb".into() } else { format!("emb_{number}") },
                 args.rows,
@@ -78,13 +98,9 @@ pub(super) fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
             ("dnn/dense/kernel".into(), vec![args.dim.min(1024), 8]),
             ("dnn/dense/bias".into(), vec![8]),
         ];
-        let spec = Spec {
-            step: if args.churn { 2000 } else { 1000 },
-            tables: (0..args.tables).map(table).collect(),
-            dense,
-        };
+        let spec = Spec { step, tables: (0..args.tables).map(table).collect(), dense };
         // A state file that names anything but the earlier step of this command is someone's training run.
-        let state = args.dir.join("checkpoint");
+        let state = args.dir.join(spec.state_path());
         let replaceable = fs::read_to_string(&state)
             .is_ok_and(|text| args.churn && text == Spec { step: 1000, ..spec.clone() }.state());
         spec.write(&mut folder)?;

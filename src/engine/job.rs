@@ -15,7 +15,7 @@ use web_time::Instant;
 use super::cache::{Cache, Key, bytes_of};
 use super::{Engine, Event};
 use crate::payload::{Message, Payload};
-use crate::run::{Context, Executor, Progress};
+use crate::run::{Context, Executor, Progress, USUAL_MEMORY};
 use crate::storage::{File, Source};
 use crate::{ErrorKind, Result};
 
@@ -77,6 +77,7 @@ impl Job {
             }
         });
         let context = Context::new(source, engine.ledger.borrow().clone(), executor, progress);
+        let context = Context { budget: engine.budget(USUAL_MEMORY), ..context };
         Self { engine, context, shared }
     }
 

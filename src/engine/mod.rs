@@ -21,8 +21,7 @@ mod opening;
 pub mod queries;
 mod query;
 mod registry;
-#[cfg(native)]
-mod spill;
+
 mod subject;
 #[cfg(native)]
 pub(crate) mod thread;
@@ -47,9 +46,9 @@ pub use job::Job;
 pub use query::{Event, LongQuery, Query, Request, name_of};
 pub use subject::{At, Ids, IdsFile, Pair, RowSet, TableAt, TensorAt};
 
-use crate::job::diff;
-use crate::run::Executor;
+use crate::run::{Budget, Executor};
 use crate::storage::Source;
+use crate::storage::scratch::Scratch;
 use crate::stored::Ledger;
 
 /// The bytes of open checkpoints that are kept, and again of results.
@@ -58,24 +57,19 @@ const CACHE_BYTES: u64 = 256 << 20;
 const MOST_VERDICTS: usize = 1 << 20;
 
 /// What an engine may use. No query can change this.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// The bytes that a comparison holds while it joins rows.
-    pub join_memory: u64,
-    /// Where a comparison spills; the system's temporary folder if `None`.
+    /// The bytes that a job may hold. `None` is 160 MB, and 400 MB for a comparison.
+    pub memory: Option<u64>,
+    /// Where a job spills what does not fit; the system's temporary folder if `None`.
     pub temp_dir: Option<PathBuf>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { join_memory: diff::MEMORY, temp_dir: None }
-    }
 }
 
 /// Answers queries. All that it remembers can be worked out again, so an engine that dies loses only time.
 pub struct Engine {
     finder: Rc<dyn Finder>,
-    settings: Settings,
+    memory: Option<u64>,
+    scratch: Rc<dyn Scratch>,
     ledger: RefCell<Rc<Ledger>>,
     /// Listings, checkpoints, tables, and what follows from an index.
     opened: Cache,
@@ -84,11 +78,16 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// An engine for the checkpoints that `finder` finds.
+    /// An engine for the checkpoints that `finder` finds. `memory` is that of [`Settings`].
     #[doc(hidden)]
-    pub fn new(finder: Rc<dyn Finder>, settings: Settings) -> Rc<Self> {
+    pub fn new(finder: Rc<dyn Finder>, memory: Option<u64>, scratch: Rc<dyn Scratch>) -> Rc<Self> {
         let [opened, results] = [CACHE_BYTES; 2].map(Cache::new);
-        Rc::new(Self { finder, settings, ledger: RefCell::default(), opened, results })
+        Rc::new(Self { finder, memory, scratch, ledger: RefCell::default(), opened, results })
+    }
+
+    /// The budget of a job that takes so many bytes unless the user says otherwise.
+    fn budget(&self, usual: u64) -> Budget {
+        Budget::new(self.memory.unwrap_or(usual), self.scratch.clone())
     }
 
     /// Answers `request`, reading from `source`. The work advances only as events are taken, and dropping the

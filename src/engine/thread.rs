@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::thread::JoinHandle;
 
 use async_lock::{Semaphore, SemaphoreGuardArc};
 use futures::channel::{mpsc, oneshot};
@@ -15,16 +14,17 @@ use futures::{FutureExt, SinkExt, Stream, StreamExt};
 use super::finder::NativeFinder;
 use super::{Engine, Event, Request, Settings};
 use crate::run::{Executor, News, Task, Threads};
+use crate::storage::scratch::LocalScratch;
 use crate::{Result, error};
 
 /// Jobs that may fill their budgets of memory at once. Others wait their turn.
 const HEAVY_JOBS: usize = 2;
 const STACK_BYTES: usize = 8 << 20;
 
-/// Dropping it cancels all queries.
+/// Dropping it cancels all queries. It does not wait for the thread, which can take long to free a large index.
 pub(crate) struct EngineThread {
     orders: mpsc::UnboundedSender<Order>,
-    _running: Running,
+    _stop: oneshot::Sender<()>,
 }
 
 struct Order {
@@ -33,18 +33,6 @@ struct Order {
     takes_turns: bool,
     events: mpsc::Sender<Event>,
     cancelled: oneshot::Receiver<()>,
-}
-
-/// Stops the thread, and waits for it to remove its temporary files.
-struct Running(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
-            drop(stop);
-            _ = thread.join();
-        }
-    }
 }
 
 /// The events of one query. Dropping this cancels it.
@@ -69,8 +57,8 @@ impl EngineThread {
             _ = futures::executor::block_on(select(serve(finder, settings, incoming).boxed_local(), stopped))
         };
         let thread = std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(run);
-        let thread = thread.map_err(|cause| error!(Unreachable, "no thread could be started: {cause}"))?;
-        Ok(Self { orders, _running: Running(Some((stop, thread))) })
+        thread.map_err(|cause| error!(Unreachable, "no thread could be started: {cause}"))?;
+        Ok(Self { orders, _stop: stop })
     }
 
     /// Starts a query. One whose chunks are taken slowly should not `take_turns`, or it would hold up others.
@@ -84,7 +72,8 @@ impl EngineThread {
 
 async fn serve(finder: impl NativeFinder, settings: Settings, orders: mpsc::UnboundedReceiver<Order>) {
     let finder = Rc::new(finder);
-    let engine = Engine::new(finder.clone(), settings);
+    let engine =
+        Engine::new(finder.clone(), settings.memory, Rc::new(LocalScratch { folder: settings.temp_dir }));
     let turns = Arc::new(Semaphore::new(HEAVY_JOBS));
     let answer = |order: Order| {
         let source = finder.source();

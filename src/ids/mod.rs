@@ -5,6 +5,8 @@ mod pandas;
 mod python;
 mod sheet;
 
+use std::borrow::Cow;
+
 pub(crate) use number::may_be_rounded;
 use serde::{Deserialize, Serialize};
 
@@ -143,7 +145,7 @@ impl Parsed {
     }
 
     fn add(&mut self, text: &str, spelling: Spelling, delimiters: &[u8], column: Option<&str>) -> Result<()> {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = with_line_feeds(text.trim_start_matches('\u{feff}'));
         if text.contains('\0') {
             bail!(
                 BadRequest,
@@ -163,6 +165,14 @@ impl Parsed {
             }
         }
         check_count(self.ids.len())
+    }
+}
+
+/// `text` with a line feed at the end of each line. It may be large, so it is copied only if it has to be.
+fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    match text.lines().any(|line| line.contains('\r')) {
+        true => text.replace("\r\n", "\n").replace('\r', "\n").into(),
+        false => text.into(),
     }
 }
 

@@ -51,6 +51,11 @@ pub(super) fn is_missing(field: &str) -> bool {
 
 /// Adds all ids in `text`, and gives how many missing values it passed over. Within brackets, commas part ids.
 pub(super) fn add_list(text: &str, is_bracketed: bool, parsed: &mut Parsed) -> Result<usize> {
+    // Most lines of a long file are one plain number.
+    if text.strip_prefix('-').unwrap_or(text).bytes().all(|byte| byte.is_ascii_digit()) && text.len() > 1 {
+        parsed.ids.push(parse(text)?);
+        return Ok(0);
+    }
     for (index, stretch) in text.split('"').enumerate() {
         for piece in stretch.split([' ', '\t', ';', '\n']) {
             let is_quoted = index % 2 == 1;
@@ -125,6 +130,9 @@ pub(super) fn is_grouped(text: &str, separator: char) -> bool {
 
 /// One id: decimal or hex, signed or unsigned. An unsigned one past 2^63 stands for the same 64 bits.
 pub(super) fn parse(token: &str) -> Result<Id> {
+    if let Ok(id) = token.parse() {
+        return Ok(Id::Int(id));
+    }
     let text =
         token.trim_start_matches('=').trim_end_matches(['L', 'l']).replace('−', "-").to_ascii_lowercase();
     let (negative, text) =

@@ -6,6 +6,8 @@
 //! Name: uid, …     |  1   42       5
 //! ```
 
+use std::borrow::Cow;
+
 use super::{Parsed, number, sheet};
 use crate::{Result, bail};
 
@@ -57,10 +59,13 @@ pub(super) fn add(text: &str, column: Option<&str>, parsed: &mut Parsed) -> Resu
 }
 
 /// A name for each of `width` columns, if the lines around them give any. Row labels have none unless it is printed.
-fn header(head: &[sheet::SheetLine<'_>], footer: Option<&str>, width: usize) -> Option<Vec<String>> {
-    let words =
-        |(_, line): &sheet::SheetLine<'_>| line.split_whitespace().map(String::from).collect::<Vec<_>>();
-    let mut lines: Vec<Vec<String>> = head.iter().map(words).collect();
+fn header<'a>(
+    head: &[sheet::SheetLine<'a>],
+    footer: Option<&'a str>,
+    width: usize,
+) -> Option<Vec<Cow<'a, str>>> {
+    let words = |(_, line): &sheet::SheetLine<'a>| line.split_whitespace().map(Cow::from).collect::<Vec<_>>();
+    let mut lines: Vec<_> = head.iter().map(words).collect();
     if let Some(name) = footer.and_then(|footer| footer.strip_prefix("Name: ")?.split(',').next()) {
         lines.insert(lines.len().saturating_sub(1), vec![name.into()]);
     }
@@ -68,7 +73,7 @@ fn header(head: &[sheet::SheetLine<'_>], footer: Option<&str>, width: usize) -> 
         [.., names, label] if names.len() + 1 == width && label.len() == 1 => {
             Some([&label[..], names].concat())
         }
-        [.., names] if names.len() + 1 == width => Some([&[String::new()], &names[..]].concat()),
+        [.., names] if names.len() + 1 == width => Some([&[Cow::default()], &names[..]].concat()),
         [.., names] if names.len() == width => Some(names.clone()),
         _ => None,
     }

@@ -1,13 +1,18 @@
 //! What Python prints and people copy from it: prompts, assignments, and lists of strings.
 
+use std::borrow::Cow;
+
 use crate::{Result, bail};
 
 const OPENERS: [char; 3] = ['[', '(', '{'];
 
 /// `text` without the prompts and names that stand before a list, such as `Out[3]:` and `ids =`.
-pub(super) fn without_labels(text: &str) -> String {
-    let lines: Vec<&str> = text.lines().map(|line| without_name(without_prompt(line))).collect();
-    lines.join("\n")
+pub(super) fn without_labels(text: &str) -> Cow<'_, str> {
+    let lines = text.lines().map(|line| without_name(without_prompt(line)));
+    if lines.clone().zip(text.lines()).all(|(kept, line)| kept.len() == line.len()) {
+        return text.into();
+    }
+    lines.collect::<Vec<_>>().join("\n").into()
 }
 
 fn without_prompt(line: &str) -> &str {

@@ -1,5 +1,7 @@
 //! Lines of ids, with the titles, headers and further columns that spreadsheets add.
 
+use std::borrow::Cow;
+
 use super::{Parsed, number};
 use crate::{Result, bail, error, text};
 
@@ -13,8 +15,8 @@ pub(super) fn lines<'a>(text: &'a str, delimiters: &[u8]) -> Vec<SheetLine<'a>> 
 }
 
 /// A line's fields, without the empty ones at its end.
-fn fields(line: &str, delimiter: u8) -> Vec<String> {
-    let mut fields: Vec<String> = match line.contains('"') {
+fn fields(line: &str, delimiter: u8) -> Vec<Cow<'_, str>> {
+    let mut fields: Vec<Cow<'_, str>> = match line.contains('"') {
         true => {
             let mut reader = csv::ReaderBuilder::new()
                 .has_headers(false)
@@ -24,10 +26,10 @@ fn fields(line: &str, delimiter: u8) -> Vec<String> {
             reader
                 .records()
                 .flatten()
-                .flat_map(|record| record.iter().map(String::from).collect::<Vec<_>>())
+                .flat_map(|record| record.iter().map(|field| field.to_owned().into()).collect::<Vec<_>>())
                 .collect()
         }
-        false => line.split(delimiter as char).map(String::from).collect(),
+        false => line.split(delimiter as char).map(Cow::from).collect(),
     };
     while fields.last().is_some_and(|field| field.trim().is_empty()) {
         fields.pop();
@@ -35,19 +37,21 @@ fn fields(line: &str, delimiter: u8) -> Vec<String> {
     fields
 }
 
-/// The fields of each line. A field that goes on in the next line would have that line taken for a row.
-fn rows(lines: &[SheetLine<'_>], delimiter: u8) -> Result<Vec<Vec<String>>> {
-    let row = |(number, line): &SheetLine<'_>| {
-        let quoted = line.split(delimiter as char).any(|field| field.starts_with('"'));
-        if quoted && line.matches('"').count() % 2 == 1 {
-            bail!(
-                BadRequest,
-                "line {number}: a quoted field does not end on its line. Keep only the column of ids"
-            );
-        }
-        Ok(fields(line, delimiter))
-    };
-    lines.iter().map(row).collect()
+/// The fields of a row. A field that goes on in the next line would have that line taken for a row.
+fn row<'a>((number, line): &SheetLine<'a>, delimiter: u8) -> Result<Vec<Cow<'a, str>>> {
+    let is_quoted = || line.split(delimiter as char).any(|field| field.starts_with('"'));
+    if line.matches('"').count() % 2 == 1 && is_quoted() {
+        bail!(
+            BadRequest,
+            "line {number}: a quoted field does not end on its line. Keep only the column of ids"
+        );
+    }
+    Ok(fields(line, delimiter))
+}
+
+/// The field of each row in one `column`. A sheet may have many others, so those are not kept.
+fn column_of<'a>(lines: &[SheetLine<'a>], delimiter: u8, column: usize) -> Result<Vec<Cow<'a, str>>> {
+    lines.iter().map(|line| Ok(row(line, delimiter)?.into_iter().nth(column).unwrap_or_default())).collect()
 }
 
 /// Whether a heading ends in a word for ids: `user_id`, `userId`, `UID`, `keys`.
@@ -68,7 +72,7 @@ fn names_ids(heading: &str) -> bool {
 }
 
 /// The one column of `count` that holds the ids.
-pub(super) fn choose(header: &[String], count: usize, asked: Option<&str>) -> Result<usize> {
+pub(super) fn choose(header: &[Cow<'_, str>], count: usize, asked: Option<&str>) -> Result<usize> {
     let names: Vec<&str> = header.iter().map(|name| name.trim()).collect();
     if let Some(asked) = asked {
         let numbered = || {
@@ -147,29 +151,31 @@ pub(super) fn integers(
         parsed.note_blanks(&blanks);
         return Ok(());
     };
-    let rows = rows(body, delimiter)?;
-    let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let mut is_filled = Vec::new();
+    for line in body {
+        let row = row(line, delimiter)?;
+        is_filled.resize(is_filled.len().max(row.len()), false);
+        is_filled
+            .iter_mut()
+            .zip(row)
+            .for_each(|(is_filled, field)| *is_filled = *is_filled || !field.trim().is_empty());
+    }
+    let count = is_filled.len();
     // A title may stand above the header, and a row of units below it.
-    let heads: Vec<Vec<String>> = head.iter().map(|(_, line)| fields(line, delimiter)).collect();
+    let heads: Vec<_> = head.iter().map(|(_, line)| fields(line, delimiter)).collect();
     let wide = || heads.iter().filter(|head| head.len() >= count);
     let header =
         wide().rfind(|head| head.iter().any(|name| names_ids(name))).or(wide().next()).or(heads.last());
     let header = header.cloned().unwrap_or_default();
-    let filled: Vec<usize> = (0..count)
-        .filter(|column| {
-            rows.iter().any(|row| row.get(*column).is_some_and(|field| !field.trim().is_empty()))
-        })
-        .collect();
+    let filled: Vec<usize> = (0..count).filter(|column| is_filled[*column]).collect();
     let chosen = match filled[..] {
         [only] if column.is_none() => only,
         _ if column.is_none() && !header.is_empty() && header.len() < count => choose(&[], count, None)?,
         _ => choose(&header, count, column)?,
     };
     parsed.notes.push(format!("The ids are taken from column {} of {count}.", chosen + 1));
-    add_column(
-        body.iter().zip(&rows).map(|((number, _), row)| (*number, row.get(chosen).map_or("", |field| field))),
-        parsed,
-    )
+    let ids = column_of(body, delimiter, chosen)?;
+    add_column(body.iter().zip(&ids).map(|((number, _), id)| (*number, &**id)), parsed)
 }
 
 /// Adds the id in each of `fields`, which come with their lines' numbers.
@@ -232,9 +238,7 @@ pub(super) fn strings(
             all[0].0,
             chosen + 1
         ));
-        let keys = rows(&all[1..], delimiter)?
-            .into_iter()
-            .map(|row| row.into_iter().nth(chosen).unwrap_or_default());
+        let keys = column_of(&all[1..], delimiter, chosen)?.into_iter().map(Cow::into_owned);
         let (blanks, keys): (Vec<_>, Vec<_>) = keys.zip(&all[1..]).partition(|(key, _)| key.is_empty());
         parsed.note_blanks(&blanks.iter().map(|(_, (number, _))| *number).collect::<Vec<_>>());
         return Ok(keys.into_iter().map(|(key, _)| key).collect());

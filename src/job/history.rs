@@ -11,7 +11,8 @@ use crate::Result;
 use crate::array::{Array, Id};
 use crate::format::{Candidate, Checkpoint};
 use crate::rows::prepare;
-use crate::run::Context;
+use crate::run::shuffle::{Bucket, Dealt, Shuffle};
+use crate::run::{Context, Spill};
 use crate::table::{Role, Table};
 
 /// Something that happened to an id since the last step at which its state is known.
@@ -61,6 +62,21 @@ pub struct Point {
 }
 
 impl Point {
+    /// A point at no step yet, with no figures.
+    fn blank(status: Status, reason: Option<String>) -> Self {
+        Self {
+            checkpoint: String::new(),
+            step: None,
+            status,
+            reason,
+            norm: None,
+            movement: None,
+            frequency: None,
+            non_finite: Vec::new(),
+            events: Vec::new(),
+        }
+    }
+
     /// Its events and what explains them, in words.
     pub fn remarks(&self) -> String {
         let columns = (!self.non_finite.is_empty())
@@ -73,32 +89,65 @@ impl Point {
 /// What is remembered of an id from step to step.
 #[derive(Clone, Default)]
 struct Trail {
-    points: Vec<Point>,
+    has_been_non_finite: bool,
     /// At the last known step: whether it had a row, and its values.
     last: Option<(bool, Vec<Array>)>,
 }
 
-/// Looks `ids` up in the table called `name` at each of `steps`, which `open` opens, and gives each id's points. A step that cannot
-/// be read is unknown, and spares the others.
+/// Each id's points, from the oldest on. They are found step by step and wanted id by id, so they are shuffled.
+pub struct Trails {
+    labels: Vec<(String, Option<u64>)>,
+    buckets: Vec<Bucket>,
+    _spill: Spill,
+}
+
+impl Trails {
+    /// How many groups of neighbouring ids there are.
+    pub fn groups(&self) -> usize {
+        self.buckets.len()
+    }
+
+    /// The points of each id in one group.
+    pub async fn read(&self, context: &Context, group: usize) -> Result<Vec<Vec<Point>>> {
+        let mut trails: Vec<Vec<Point>> = Vec::new();
+        let mut labels = self.labels.iter();
+        let add_step = |points: Vec<Point>| {
+            let (checkpoint, step) = labels.next().cloned().unwrap_or_default();
+            trails.resize_with(points.len(), || Vec::with_capacity(self.labels.len()));
+            for (trail, point) in trails.iter_mut().zip(points) {
+                trail.push(Point { checkpoint: checkpoint.clone(), step, ..point });
+            }
+        };
+        self.buckets[group].read(&context.reader, add_step).await?;
+        Ok(trails)
+    }
+}
+
+/// Looks `ids` up in the table called `name` at each of `steps`, which `open` opens. A step that cannot be read is
+/// unknown, and spares the others.
 pub async fn trace<C: Borrow<Checkpoint>>(
     context: &Context,
     steps: &[&Candidate],
     open: impl AsyncFn(&Candidate) -> Result<C>,
     name: &str,
     ids: &[Id],
-) -> Vec<Vec<Point>> {
+) -> Result<Trails> {
+    /// The points in a group of ids, and about what one takes in a bucket.
+    const GROUP_POINTS: usize = 1 << 14;
+    const POINT_BYTES: usize = 28;
+    let per_group = GROUP_POINTS.div_ceil(steps.len().max(1));
+    let expected = ids.chunks(per_group).map(|ids| (ids.len() * steps.len() * POINT_BYTES) as u64);
+    let mut shuffle = Shuffle::new(context, expected).await?;
     let mut trails = vec![Trail::default(); ids.len()];
     for candidate in steps {
-        let blank = |status, reason| Point {
-            checkpoint: candidate.label.clone(),
-            step: candidate.step,
-            status,
-            reason,
-            norm: None,
-            movement: None,
-            frequency: None,
-            non_finite: Vec::new(),
-            events: Vec::new(),
+        let mut dealt = Dealt::default();
+        let mut points = Vec::new();
+        let mut note = |number: usize, point: Point| {
+            points.push(point);
+            if points.len() == per_group || number + 1 == ids.len() {
+                dealt.push(number / per_group, &points);
+                points.clear();
+            }
         };
         let found = async {
             let opened = open(candidate).await?;
@@ -107,27 +156,34 @@ pub async fn trace<C: Borrow<Checkpoint>>(
                 Err(_) if checkpoint.bundle.gaps.is_empty() => return Ok(None),
                 table => prepare::for_lookup(context, table?).await,
             };
-            Ok::<_, crate::Error>(Some((lookup::get(context, &table, ids).await?, table)))
+            Ok::<_, crate::Error>(Some((lookup::search(context, &table, ids).await?, table)))
         };
-        let found = found.await;
-        for (number, trail) in trails.iter_mut().enumerate() {
-            match &found {
-                Ok(Some((answers, table))) => trail.read(
-                    blank(answers[number].status, answers[number].reason.clone()),
-                    table,
-                    &answers[number],
-                ),
-                Ok(None) => trail
-                    .push(blank(Status::Absent, Some(format!("This checkpoint has no {name}."))), Vec::new()),
-                Err(reason) => trail.push(blank(Status::Unknown, Some(reason.to_string())), Vec::new()),
+        let (status, reason) = match found.await {
+            Ok(Some((sought, table))) => {
+                let read = |number: usize, answer| note(number, trails[number].read(&table, answer));
+                lookup::each_answer(context, &table, &sought, read).await;
+                shuffle.add(&dealt)?;
+                continue;
             }
+            Ok(None) => (Status::Absent, format!("This checkpoint has no {name}.")),
+            Err(reason) => (Status::Unknown, reason.message),
+        };
+        for (number, trail) in trails.iter_mut().enumerate() {
+            note(number, trail.follow(Point::blank(status, Some(reason.clone())), Vec::new()));
         }
+        shuffle.add(&dealt)?;
     }
-    trails.into_iter().map(|trail| trail.points).collect()
+    let (buckets, spill) = shuffle.finish().await?;
+    Ok(Trails {
+        labels: steps.iter().map(|step| (step.label.clone(), step.step)).collect(),
+        buckets,
+        _spill: spill,
+    })
 }
 
 impl Trail {
-    fn read(&mut self, mut point: Point, table: &Table, answer: &Answer) {
+    fn read(&mut self, table: &Table, answer: Answer) -> Point {
+        let mut point = Point::blank(answer.status, answer.reason);
         let mut values = Vec::new();
         let known = matches!(answer.status, Status::Found | Status::Filtered);
         let cells = match &answer.row {
@@ -148,10 +204,11 @@ impl Trail {
                 _ => {}
             }
         }
-        self.push(point, values);
+        self.follow(point, values)
     }
 
-    fn push(&mut self, mut point: Point, values: Vec<Array>) {
+    /// Adds to `point` what follows from the steps before.
+    fn follow(&mut self, mut point: Point, values: Vec<Array>) -> Point {
         let found = point.status == Status::Found;
         let combined = |parts: Option<Vec<f64>>| {
             parts?.into_iter().reduce(|a, b| if a.is_nan() || b.is_nan() { f64::NAN } else { a.hypot(b) })
@@ -165,8 +222,7 @@ impl Trail {
                 point.movement =
                     combined(before.iter().zip(&values).map(|(old, new)| diff::between(old, new)).collect());
             }
-            if !point.non_finite.is_empty() && self.points.iter().all(|earlier| earlier.non_finite.is_empty())
-            {
+            if !point.non_finite.is_empty() && !std::mem::replace(&mut self.has_been_non_finite, true) {
                 point.events.push(if self.last.is_some() {
                     Event::NonFinite
                 } else {
@@ -175,6 +231,6 @@ impl Trail {
             }
             self.last = Some((found, values));
         }
-        self.points.push(point);
+        point
     }
 }

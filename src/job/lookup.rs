@@ -9,7 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::array::{DType, Id, Keys};
-use crate::rows::fetch::{self, Place, Row, RowValue};
+use crate::rows::align::{self, Aligned};
+use crate::rows::fetch::{self, FetchedRows, Place, Row, RowValue};
 pub use crate::rows::locate::Sightings;
 use crate::rows::locate::locate;
 use crate::rows::verify;
@@ -113,7 +114,8 @@ impl Answer {
 
 /// Searches for `ids` and reads their rows.
 pub async fn get(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result<Vec<Answer>> {
-    Ok(answer(context, table, &search(context, table, ids).await?).await)
+    let sought = search(context, table, ids).await?;
+    Ok(answers(context, table, &sought).await.collect())
 }
 
 /// Finds where `ids` are.
@@ -172,12 +174,8 @@ pub async fn statuses(context: &Context, table: &Arc<Table>, sought: &[Sought]) 
     let mut statuses: Vec<Status> = sought.iter().map(Sought::status).collect();
     let doubtful = |number: &usize| run_of(&sought[*number]).is_none_or(|run| !is_sound.contains(&run));
     let doubtful: Vec<usize> = (0..sought.len()).filter(doubtful).collect();
-    for numbers in doubtful.chunks(fetch::rows_at_a_time(table) as usize) {
-        let chunk: Vec<Sought> = numbers.iter().map(|number| sought[*number].clone()).collect();
-        for (number, answer) in numbers.iter().zip(answer(context, table, &chunk).await) {
-            statuses[*number] = answer.status;
-        }
-    }
+    let unsure: Vec<Sought> = doubtful.iter().map(|number| sought[*number].clone()).collect();
+    each_answer(context, table, &unsure, |number, answer| statuses[doubtful[number]] = answer.status).await;
     statuses
 }
 
@@ -194,22 +192,52 @@ async fn stray_rows(context: &Context, table: &Table, sought: &[Sought]) -> Vec<
         let position = |sought: &&Sought| {
             sought.strays.iter().find(|(store, _)| *store == at.store).map(|(_, position)| *position)
         };
-        let cells =
-            fetch::column_at(context, table, at, &strays.iter().map(position).collect::<Vec<_>>()).await;
-        rows.iter_mut().zip(cells).for_each(|(row, cell)| row.cells.push(cell));
+        let cells = fetch::column_at(context, table, at, strays.iter().map(position)).await;
+        rows.iter_mut().enumerate().for_each(|(index, row)| row.cells.push(cells.get(index)));
     }
     rows
 }
 
-/// Reads the rows of ids that [`search`] has found.
-pub async fn answer(context: &Context, table: &Arc<Table>, sought: &[Sought]) -> Vec<Answer> {
-    let positions: Vec<u64> = sought.iter().filter_map(|sought| sought.rows.position()).collect();
-    let mut rows = fetch::rows(context, table, &positions).await.into_iter();
-    let positions: Vec<u64> = sought.iter().filter_map(|sought| sought.filtered.position()).collect();
+/// Readies `table` for reading the rows of `sought` in several steps.
+pub(crate) async fn align(context: &Context, table: &Arc<Table>, sought: &[Sought]) -> Aligned {
+    let columns: Vec<_> = table.columns().map(|(at, _)| at).collect();
+    align::rows(context, table, &columns, || {
+        sought.iter().filter_map(|sought| sought.rows.position()).collect()
+    })
+    .await
+}
+
+/// Calls `visit` with the number and the answer of each of `sought`, and holds few rows at a time.
+pub(crate) async fn each_answer(
+    context: &Context,
+    table: &Arc<Table>,
+    sought: &[Sought],
+    mut visit: impl FnMut(usize, Answer),
+) {
+    let per_read = fetch::rows_in_one_read(context, table) as usize;
+    let aligned =
+        if sought.len() > per_read { align(context, table, sought).await } else { table.clone().into() };
+    for (first, some) in (0..).step_by(per_read).zip(sought.chunks(per_read)) {
+        (first..)
+            .zip(answers(context, &aligned.table, some).await)
+            .for_each(|(number, answer)| visit(number, answer));
+    }
+}
+
+/// Reads the rows of ids that [`search`] has found. Each answer is made when it is taken.
+pub async fn answers<'a>(
+    context: &Context,
+    table: &'a Arc<Table>,
+    sought: &'a [Sought],
+) -> impl Iterator<Item = Answer> + use<'a> {
+    let positions = sought.iter().filter_map(|sought| sought.rows.position()).collect();
+    let mut rows = FetchedRows::read_whole(context, table, positions).await.into_rows();
+    let positions = sought.iter().filter_map(|sought| sought.filtered.position()).collect();
     let filtered = table.filtered.as_ref().unwrap_or(table);
-    let mut counters = fetch::rows(context, filtered, &positions).await.into_iter();
+    let mut counters = FetchedRows::read_whole(context, filtered, positions).await.into_rows();
     let mut strays = stray_rows(context, table, sought).await.into_iter();
-    let answer = |sought: &Sought| {
+    let frequency = table.columns().position(|(_, column)| column.role == Role::Frequency);
+    let answer = move |sought: &Sought| {
         let row = sought.rows.position().and_then(|_| rows.next());
         let row = row.or_else(|| {
             sought.filtered.position().and_then(|_| counters.next()).map(|row| widen(row, filtered, table))
@@ -218,7 +246,6 @@ pub async fn answer(context: &Context, table: &Arc<Table>, sought: &[Sought]) ->
         let damage = row.as_ref().and_then(|row| row.integrity().require_undamaged().err());
         let doubt = sought.rows.doubt.clone().or(sought.filtered.doubt.clone()).or(damage);
         let status = if doubt.is_some() { Status::Unknown } else { sought.status() };
-        let frequency = table.columns().position(|(_, column)| column.role == Role::Frequency);
         let count = row
             .as_ref()
             .zip(frequency)
@@ -235,7 +262,7 @@ pub async fn answer(context: &Context, table: &Arc<Table>, sought: &[Sought]) ->
             row,
         }
     };
-    sought.iter().map(answer).collect()
+    sought.iter().map(answer)
 }
 
 /// A filtered id's counters, under the table's own columns.

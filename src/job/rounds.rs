@@ -2,7 +2,7 @@
 
 use super::{check, diff, export, heatmap, open, select, stats, what_if};
 use crate::payload::decode;
-use crate::rows::{id_set, locate, prepare, verify};
+use crate::rows::{align, by_id, hidden, locate, prepare, repeats, verify};
 use crate::run::table_jobs::TableJobs;
 use crate::run::{AnyRound, Registered};
 use crate::{Result, bail};
@@ -31,8 +31,7 @@ rounds! {
     verify::Verify,
     heatmap::Reduce,
     export::Encode,
-    diff::FindGroups,
-    diff::Scatter,
+
     diff::JoinRows,
     diff::CompareTensors,
     stats::Summarise,
@@ -40,10 +39,15 @@ rounds! {
     what_if::RouteIds,
     check::FindMisplaced,
     check::CompareIds,
-    check::MatchIds,
+
     TableJobs<check::Examination>,
     TableJobs<diff::Comparison>,
     locate::FindIds,
-    id_set::FindHidden,
-    id_set::FindRepeats,
+    by_id::FindHomes,
+    by_id::DealRows,
+    hidden::FindHidden,
+    repeats::FindRepeats,
+    align::in_order::MatchIds,
+    align::JoinStores,
+    align::PlaceRows,
 }

@@ -112,7 +112,7 @@ impl Sums {
     }
 }
 
-#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx2")))]
+#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 fn add_blocks<T: Real>(values: &[T], origins: &[f64], sums: &mut [f64], squares: &mut [f64]) {
     let lanes = origins.len();
     let (sums, squares) = (&mut sums[..lanes], &mut squares[..lanes]);
@@ -129,7 +129,7 @@ fn add_blocks<T: Real>(values: &[T], origins: &[f64], sums: &mut [f64], squares:
 }
 
 /// The least and greatest of some finite numbers, and how many are zero.
-#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx2")))]
+#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 fn extremes<T: Real>(values: &[T]) -> (f64, f64, u64) {
     let mut least = values[0].key();
     let mut greatest = values[0].key();

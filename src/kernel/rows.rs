@@ -29,19 +29,19 @@ fn sums<T: Real>(values: &[T], vector: &[f64], out: &mut Vec<f64>, term: impl Fn
 }
 
 /// The squared norm of each row. `width` is any slice as long as a row.
-#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx2")))]
+#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 pub(crate) fn squared_norms<T: Real>(values: &[T], width: &[f64], out: &mut Vec<f64>) {
     sums(values, width, out, |value, _| value * value);
 }
 
 /// Each row's dot product with `vector`.
-#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx2")))]
+#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 pub(crate) fn dot_products<T: Real>(values: &[T], vector: &[f64], out: &mut Vec<f64>) {
     sums(values, vector, out, |value, other| value * other);
 }
 
 /// Each row's squared distance from `vector`.
-#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx2")))]
+#[cfg_attr(target_arch = "x86_64", multiversion::multiversion(targets("x86_64+avx512f", "x86_64+avx2")))]
 pub(crate) fn squared_distances<T: Real>(values: &[T], vector: &[f64], out: &mut Vec<f64>) {
     sums(values, vector, out, |value, other| (value - other) * (value - other));
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::fetch::{self, RowValue};
-use super::join;
+use super::align;
+use super::fetch::{self, FetchedRows};
 use crate::Result;
 use crate::array::{Array, Keys};
 use crate::run::{Context, plan};
@@ -69,18 +69,15 @@ impl BatchColumn {
         }
     }
 
-    fn from_cells(table: &Table, at: ColumnAt, cells: impl Iterator<Item = RowValue>) -> Result<Self> {
-        let mut column = Self::empty(table, at);
-        let mut present = Vec::new();
-        for cell in cells {
-            cell.integrity().require_undamaged()?;
-            present.push(cell.undamaged().is_some());
-            match cell.undamaged() {
-                Some(array) => column.values.extend_from(array, 0..array.len()),
-                None => column.values.push_blank(column.width),
-            }
+    /// Appends the given `rows` of `other` to the `len` rows that are here.
+    #[inline]
+    pub(crate) fn extend_with_rows(&mut self, len: usize, other: &Self, rows: &[usize]) {
+        self.values.extend_with_rows(&other.values, other.width, rows);
+        if self.present.is_some() || other.present.is_some() {
+            self.present
+                .get_or_insert_with(|| vec![true; len])
+                .extend(rows.iter().map(|row| other.has(*row)));
         }
-        Ok(Self { present: present.contains(&false).then_some(present), ..column })
     }
 }
 
@@ -121,14 +118,19 @@ impl Batch {
                 continue;
             }
             let runs = &table.stores[store].runs;
-            let alignment = if store == 0 {
-                Alignment::Same(span.run)
-            } else {
-                align(context, table, store, span, &self.keys).await?
+            if let Some(alignment) = align::covering(table, store, run.partition) {
+                for (at, column) in wanted {
+                    align::load_column(context, table, alignment, span, *at, column).await?;
+                }
+                continue;
+            }
+            let found = match store {
+                0 => Found::Same(span.run),
+                _ => find(context, table, store, span, &self.keys).await?,
             };
             for (at, column) in wanted {
-                match &alignment {
-                    Alignment::Same(run) => {
+                match &found {
+                    Found::Same(run) => {
                         let width = column.width as u64;
                         let rows = span.len() as usize;
                         let cells = runs[*run].cells[at.column].as_ref();
@@ -143,12 +145,10 @@ impl Batch {
                             column.values.push_blank(rows * column.width);
                         }
                     }
-                    Alignment::Scattered(positions) => {
-                        *column = BatchColumn::from_cells(
-                            table,
-                            *at,
-                            fetch::column_at(context, table, *at, positions).await.into_iter(),
-                        )?;
+                    Found::Scattered(positions) => {
+                        *column = fetch::column_at(context, table, *at, positions.iter().copied())
+                            .await
+                            .to_column()?;
                     }
                 }
             }
@@ -163,20 +163,12 @@ impl Batch {
         positions: &[u64],
         columns: &[ColumnAt],
     ) -> Result<Self> {
-        let rows = fetch::rows_of(context, table, positions, columns).await;
-        let mut batch = Self::default();
-        for row in &rows {
-            row.key.integrity().require_undamaged()?;
-            batch.keys.extend(row.id().as_ref());
-        }
-        for (index, at) in columns.iter().enumerate() {
-            batch.columns.push(BatchColumn::from_cells(
-                table,
-                *at,
-                rows.iter().map(|row| row.cells[index].clone()),
-            )?);
-        }
-        Ok(batch)
+        let rows = FetchedRows::read(context, table, positions.to_vec(), columns).await;
+        let keys = rows.keys.in_order()?;
+        Ok(Self {
+            keys,
+            columns: rows.columns.iter().map(|column| column.to_column()).collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -217,7 +209,10 @@ pub(crate) fn rows_fitting(table: &Table, run: usize, columns: &[ColumnAt], byte
     if cells.iter().any(|(cells, _)| !cells.is_seekable()) {
         return rows;
     }
-    let in_step = |at: &ColumnAt| at.store == 0 || table.stores[at.store].has_checksums_of(table.primary());
+    let in_step = |at: &ColumnAt| {
+        let store = &table.stores[at.store];
+        at.store == 0 || store.alignment.is_some() || store.has_checksums_of(table.primary())
+    };
     let most = if columns.iter().all(in_step) { u64::MAX } else { MOST_GATHERED };
     let by_layout = cells.iter().map(|(cells, rows)| plan::rows_per_task(cells, *rows, u64::MAX));
     by_layout.fold((bytes / row_bytes(table, run, columns)).clamp(1, most), u64::min)
@@ -240,24 +235,24 @@ pub(crate) async fn verify(
     failed.into_iter().next().map_or(Ok(()), Err)
 }
 
-/// Where a span's rows are in another store.
-enum Alignment {
+/// Where a span's rows are in another store that is not aligned.
+enum Found {
     /// At the same row numbers of this run.
     Same(usize),
     /// At these positions.
     Scattered(Vec<Option<u64>>),
 }
 
-async fn align(
+async fn find(
     context: &Context,
     table: &Arc<Table>,
     number: usize,
     span: &Span,
     ids: &Keys,
-) -> Result<Alignment> {
+) -> Result<Found> {
     let store = &table.stores[number];
     let mut guesses = Vec::new();
-    if let Some(twin) = join::twin(table, store, span.run) {
+    if let Some(twin) = align::twin(table, store, span.run) {
         let run = &store.runs[twin];
         let rows = span.rows.start.min(run.rows())..span.rows.end.min(run.rows());
         let there = Keys::from(&context.reader.read(&run.keys, rows).await?);
@@ -265,7 +260,7 @@ async fn align(
             && store.live_stretches(&Span { run: twin, ..span.clone() })
                 == table.primary().live_stretches(span)
         {
-            return Ok(Alignment::Same(twin));
+            return Ok(Found::Same(twin));
         }
         guesses.extend(
             (0..there.len())
@@ -273,7 +268,7 @@ async fn align(
         );
     }
     guesses.resize(ids.len(), None);
-    Ok(Alignment::Scattered(
-        join::complete(context, table, number, ids, guesses).await.into_iter().collect::<Result<_>>()?,
+    Ok(Found::Scattered(
+        align::complete(context, table, number, ids, guesses).await.into_iter().collect::<Result<_>>()?,
     ))
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// How many rows there are of some kind, and the positions of the first.
+/// How many rows there are of some kind, and the least of their positions, in order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Examples {
     pub count: u64,
@@ -14,13 +14,19 @@ impl Examples {
 
     pub fn push(&mut self, position: u64) {
         self.count += 1;
-        if self.positions.len() < Self::MOST {
-            self.positions.push(position);
+        self.list(position);
+    }
+
+    #[inline]
+    fn list(&mut self, position: u64) {
+        if self.positions.len() < Self::MOST || self.positions.last() > Some(&position) {
+            self.positions.insert(self.positions.partition_point(|listed| *listed < position), position);
+            self.positions.truncate(Self::MOST);
         }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
         self.count += other.count;
-        self.positions.extend(other.positions.iter().take(Self::MOST - self.positions.len()));
+        other.positions.iter().for_each(|position| self.list(*position));
     }
 }

@@ -1,246 +1,221 @@
-//! Reads whole rows at given positions, each with what is known of its soundness.
+//! Reads the rows at given positions, column by column, each with what is known of its soundness.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
-use super::{join, verify};
-use crate::Error;
-use crate::array::{Array, Id, Keys};
+use super::batch::BatchColumn;
+pub use super::row::{Place, Row, RowValue};
+use super::{align, verify};
+use crate::array::{Array, DType, Id, Keys};
 use crate::run::Context;
 use crate::stored::{Cells, Integrity};
-use crate::table::{Column, ColumnAt, Run, Store, Table};
+use crate::table::{ColumnAt, Run, Store, Table};
+use crate::{Error, Result};
 
 /// Runs that are read at once, to hide latency.
 const OVERLAP: usize = 8;
 
-/// One column of one row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum RowValue {
-    /// Its elements, and whether they can be trusted.
-    Stored(Array, Integrity),
-    /// The column has nothing for this id.
+/// What there is of one column of a row.
+#[derive(Clone, PartialEq)]
+pub(crate) enum State {
+    Stored(Integrity),
     Missing,
-    /// It could not be read.
     Unreadable(Error),
 }
 
-impl RowValue {
-    /// Its elements, unless they are known to be damaged.
-    pub fn undamaged(&self) -> Option<&Array> {
-        match self {
-            Self::Stored(array, integrity) if !matches!(integrity, Integrity::Damaged(_)) => Some(array),
-            _ => None,
-        }
-    }
-
-    /// Whether it can be trusted.
-    pub fn integrity(&self) -> Integrity {
-        match self {
-            Self::Stored(_, integrity) => integrity.clone(),
-            Self::Missing => Integrity::Verified,
-            Self::Unreadable(reason) => Integrity::Damaged(reason.clone()),
-        }
-    }
+/// One column of some rows, which are known by their indexes in the list of positions.
+pub(crate) struct Fetched {
+    /// The elements of the stored rows, in the order in which they were read, and the number of those rows.
+    values: Array,
+    stored: usize,
+    width: usize,
+    states: Vec<State>,
+    /// For each row, the number of its state, and its number in `values`.
+    rows: Vec<(u32, u32)>,
 }
 
-/// Where a row is stored.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
-    /// Its partition.
-    pub partition: usize,
-    /// Its number within its segment.
-    pub row: u64,
-    /// Its layer, unless that is the checkpoint proper.
-    pub origin: Option<String>,
-    /// The name of the file with its first column.
-    pub file: Option<String>,
-    /// That file's number among the shards.
-    pub shard: Option<u32>,
-    /// Where the row starts in it.
-    pub offset: Option<u64>,
-}
-
-impl Place {
-    /// Where the row at `position` of `store` is.
-    pub fn of(store: &Store, position: u64) -> Self {
-        let (run, row) = store.at(position);
-        let run = &store.runs[run];
-        let values = run.cells.first().and_then(Option::as_ref);
-        let data = values.and_then(Cells::segment).map(|segment| &segment.data);
+impl Fetched {
+    /// So many rows, which are all missing.
+    fn new(dtype: DType, width: u64, rows: usize) -> Self {
+        let values = Array::new(dtype);
         Self {
-            partition: run.partition,
-            row,
-            origin: run.origin.clone(),
-            file: data.map(|data| data.file.name().into()),
-            shard: data.and_then(|data| data.shard),
-            offset: values.and_then(|values| values.offset_of(row * store.columns[0].width())),
+            values,
+            stored: 0,
+            width: width as usize,
+            states: vec![State::Missing],
+            rows: vec![(0, 0); rows],
         }
+    }
+
+    /// Gives the number of `state`.
+    pub(super) fn add_state(&mut self, state: State) -> usize {
+        if self.states.last() != Some(&state) {
+            self.states.push(state);
+        }
+        self.states.len() - 1
+    }
+
+    /// Adds the elements of so many `rows`, and gives the number of the first.
+    pub(super) fn add_values(&mut self, values: &Array, rows: usize) -> usize {
+        self.values.extend_from(values, 0..values.len());
+        self.stored += rows;
+        self.stored - rows
+    }
+
+    pub(super) fn set(&mut self, index: usize, state: usize, number: usize) {
+        self.rows[index] = (state as u32, number as u32);
+    }
+
+    fn state(&self, index: usize) -> &State {
+        &self.states[self.rows[index].0 as usize]
+    }
+
+    /// The number in `values` of the row at `index`, if it has one, or else why it cannot be trusted.
+    fn number_of(&self, index: usize) -> Result<Option<usize>, &Error> {
+        match self.state(index) {
+            State::Stored(Integrity::Damaged(reason)) | State::Unreadable(reason) => Err(reason),
+            State::Stored(_) => Ok(Some(self.rows[index].1 as usize)),
+            State::Missing => Ok(None),
+        }
+    }
+
+    fn elements(&self, number: usize) -> Range<usize> {
+        number * self.width..(number + 1) * self.width
+    }
+
+    pub fn get(&self, index: usize) -> RowValue {
+        match self.state(index) {
+            State::Stored(integrity) => {
+                let values = self.values.slice(self.elements(self.rows[index].1 as usize));
+                RowValue::Stored(values, integrity.clone())
+            }
+            State::Missing => RowValue::Missing,
+            State::Unreadable(reason) => RowValue::Unreadable(reason.clone()),
+        }
+    }
+
+    /// All rows in order. Fails if any is known to be damaged.
+    pub fn to_column(&self) -> Result<BatchColumn> {
+        let mut values = Array::new(self.values.dtype);
+        let mut present = Vec::with_capacity(self.rows.len());
+        for index in 0..self.rows.len() {
+            let number = self.number_of(index).map_err(Clone::clone)?;
+            match number {
+                Some(number) => values.extend_from(&self.values, self.elements(number)),
+                None => values.push_blank(self.width),
+            }
+            present.push(number.is_some());
+        }
+        let present = present.contains(&false).then_some(present);
+        Ok(BatchColumn { values, width: self.width, present, stored_at: None })
     }
 }
 
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "partition {}", self.partition)?;
-        if let Some(origin) = &self.origin {
-            write!(f, " ({origin})")?;
-        }
-        write!(f, ", row {}", self.row)?;
-        match (self.shard, &self.file) {
-            (Some(shard), _) => write!(f, ", shard {shard}")?,
-            (None, Some(file)) => write!(f, ", {file}")?,
-            (None, None) => {}
-        }
-        if let Some(offset) = self.offset {
-            write!(f, ", byte offset {offset}")?;
-        }
-        Ok(())
+/// The ids at some positions.
+pub(crate) struct IdsAt {
+    /// In the order in which they were read.
+    pub ids: Keys,
+    fetched: Fetched,
+}
+
+impl IdsAt {
+    /// The number in `ids` of the id at `index` of the positions, or else why it cannot be trusted.
+    pub fn number_of(&self, index: usize) -> Result<usize, &Error> {
+        self.fetched.number_of(index).map(Option::unwrap_or_default)
+    }
+
+    /// The ids in the order of the positions. Fails if any is known to be damaged.
+    pub fn in_order(&self) -> Result<Keys> {
+        Ok(Keys::from(&self.fetched.to_column()?.values))
     }
 }
 
-/// One row of a table.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Row {
-    /// Its id, as one element.
-    pub key: RowValue,
-    /// The columns that were asked for.
-    pub cells: Vec<RowValue>,
-    /// Where it is stored.
-    pub place: Place,
+/// Some columns of some rows.
+pub(crate) struct FetchedRows {
+    table: Arc<Table>,
+    positions: Vec<u64>,
+    pub keys: IdsAt,
+    pub columns: Vec<Fetched>,
 }
 
-impl Row {
-    /// Its id as stored, if that could be read.
-    pub fn id(&self) -> Option<Id> {
-        if let RowValue::Stored(array, _) = &self.key { Some(Keys::from(array).get(0)) } else { None }
+impl FetchedRows {
+    /// Reads `columns` of the rows at `positions`.
+    pub async fn read(
+        context: &Context,
+        table: &Arc<Table>,
+        positions: Vec<u64>,
+        columns: &[ColumnAt],
+    ) -> Self {
+        let keys = keys(context, table.primary(), &positions).await;
+        let joins = (0..table.stores.len()).map(async |store| {
+            let is_joined = store > 0 && columns.iter().any(|at| at.store == store);
+            if is_joined {
+                align::positions_in(context, table, store, &positions, &keys).await
+            } else {
+                Vec::new()
+            }
+        });
+        let joins = join_all(joins).await;
+        let read = columns.iter().map(async |at| match at.store {
+            0 => column_at(context, table, *at, positions.iter().copied().map(Some)).await,
+            _ => joined_column(context, table, *at, &positions, &joins[at.store]).await,
+        });
+        let columns = join_all(read).await;
+        Self { table: table.clone(), positions, keys, columns }
     }
 
-    /// Its `integrity`, its sound `columns`, and apart from those any that are `damaged`, so that a script cannot
-    /// mistake the two.
-    pub fn to_json<'a>(&self, columns: impl IntoIterator<Item = &'a Column>) -> Map<String, Value> {
-        let (mut sound, mut damaged) = (Map::new(), Map::new());
-        for (Column { name, .. }, cell) in columns.into_iter().zip(&self.cells) {
-            match (cell, self.key.integrity().and(cell.integrity()).require_undamaged()) {
-                (RowValue::Missing, _) => None,
-                (RowValue::Stored(array, _), Ok(())) => sound.insert(name.clone(), array.to_json()),
-                (RowValue::Stored(array, _), Err(reason)) => {
-                    damaged.insert(name.clone(), json!({ "reason": reason, "stored": array.to_json() }))
-                }
-                (RowValue::Unreadable(reason), _) => {
-                    damaged.insert(name.clone(), json!({ "reason": reason }))
-                }
-            };
-        }
-        let mut fields = Map::from_iter([
-            ("integrity".into(), self.integrity().name().into()),
-            ("columns".into(), sound.into()),
-        ]);
-        if !damaged.is_empty() {
-            fields.insert("damaged".into(), damaged.into());
-        }
-        fields
+    /// Reads every column of the rows at `positions`.
+    pub async fn read_whole(context: &Context, table: &Arc<Table>, positions: Vec<u64>) -> Self {
+        let columns: Vec<ColumnAt> = table.columns().map(|(at, _)| at).collect();
+        Self::read(context, table, positions, &columns).await
     }
 
-    /// [`Row::to_json`] after its `id`, as one line of text.
-    pub fn to_json_line(&self, id: Option<&Id>, columns: &[Column]) -> String {
-        Value::from_iter([("id".to_owned(), json!(id))].into_iter().chain(self.to_json(columns))).to_string()
-    }
-
-    /// The worst that is known of any part of it.
-    pub fn integrity(&self) -> Integrity {
-        self.cells.iter().map(RowValue::integrity).fold(self.key.integrity(), Integrity::and)
+    /// The rows, in order.
+    pub fn into_rows(self) -> impl Iterator<Item = Row> {
+        (0..self.positions.len()).map(move |index| Row {
+            key: self.keys.fetched.get(index),
+            cells: self.columns.iter().map(|column| column.get(index)).collect(),
+            place: Place::of(self.table.primary(), self.positions[index]),
+        })
     }
 }
 
-/// How many rows of `table` to read at a time.
+/// How many rows of `table` fit in `bytes`, if each cell takes `cell_bytes` besides its elements.
+fn rows_fitting(table: &Table, bytes: u64, cell_bytes: u64) -> u64 {
+    let row_bytes: u64 = table.columns().map(|(_, column)| column.row_bytes() + cell_bytes).sum();
+    (bytes / (row_bytes + cell_bytes)).max(1)
+}
+
+/// How many [`Row`]s of `table` to hold at a time.
 pub(crate) fn rows_at_a_time(table: &Table) -> u64 {
-    const CHUNK_BYTES: u64 = 16 << 20;
-    /// What a cell takes in memory besides its elements.
-    const CELL_BYTES: u64 = 256;
-    let row_bytes: u64 = table.columns().map(|(_, column)| column.row_bytes() + CELL_BYTES).sum();
-    (CHUNK_BYTES / row_bytes.max(CELL_BYTES)).max(1)
+    rows_fitting(table, 4 << 20, 128)
+}
+
+/// How many rows of `table` to read at a time. The more there are, the more of them share a read.
+pub(crate) fn rows_in_one_read(context: &Context, table: &Table) -> u64 {
+    rows_fitting(table, context.budget.memory / 2, 24).min(crate::limits::IDS)
 }
 
 /// Reads every column of the rows at `positions`.
 pub async fn rows(context: &Context, table: &Arc<Table>, positions: &[u64]) -> Vec<Row> {
-    let columns: Vec<ColumnAt> = table.columns().map(|(at, _)| at).collect();
-    rows_of(context, table, positions, &columns).await
-}
-
-/// Reads `columns` of the rows at `positions`.
-pub(crate) async fn rows_of(
-    context: &Context,
-    table: &Arc<Table>,
-    positions: &[u64],
-    columns: &[ColumnAt],
-) -> Vec<Row> {
-    let in_primary: Vec<Option<u64>> = positions.iter().copied().map(Some).collect();
-    let keys = cells_at(context, table.primary(), &in_primary, 1, |run| Some(&run.keys)).await;
-    let joins = (0..table.stores.len()).map(async |store| match store {
-        0 => in_primary.iter().copied().map(Ok).collect(),
-        _ if columns.iter().any(|at| at.store == store) => {
-            joined(context, table, store, positions, &keys).await
-        }
-        _ => Vec::new(),
-    });
-    let joins = join_all(joins).await;
-    let read = columns.iter().map(async |at| {
-        let there: Vec<Option<u64>> =
-            joins[at.store].iter().map(|position| position.clone().ok().flatten()).collect();
-        let cells = column_at(context, table, *at, &there).await;
-        cells
-            .into_iter()
-            .zip(&joins[at.store])
-            .map(|(cell, position)| position.clone().map_or_else(RowValue::Unreadable, |_| cell))
-    });
-    let mut read = join_all(read).await;
-    let row = |(key, position): (RowValue, &u64)| Row {
-        key,
-        cells: read.iter_mut().filter_map(Iterator::next).collect(),
-        place: Place::of(table.primary(), *position),
-    };
-    keys.into_iter().zip(positions).map(row).collect()
+    FetchedRows::read_whole(context, table, positions.to_vec()).await.into_rows().collect()
 }
 
 /// The ids at `positions` of `store`, where they can be read and are not known to be damaged.
 pub async fn ids(context: &Context, store: &Store, positions: &[u64]) -> Vec<Option<Id>> {
-    let positions: Vec<Option<u64>> = positions.iter().copied().map(Some).collect();
-    let keys = cells_at(context, store, &positions, 1, |run| Some(&run.keys)).await;
-    keys.iter().map(|key| Some(Keys::from(key.undamaged()?).get(0))).collect()
+    let keys = keys(context, store, positions).await;
+    (0..positions.len()).map(|index| Some(keys.ids.get(keys.number_of(index).ok()?))).collect()
 }
 
-/// The positions in another store of the table's rows at `positions`, whose ids are `keys`.
-async fn joined(
-    context: &Context,
-    table: &Arc<Table>,
-    number: usize,
-    positions: &[u64],
-    keys: &[RowValue],
-) -> Vec<crate::Result<Option<u64>>> {
-    let store = &table.stores[number];
-    let same_row = |position: &u64| {
-        let (run, row) = table.primary().at(*position);
-        let twin = &store.runs[join::twin(table, store, run)?];
-        (row < twin.rows()).then(|| twin.first + row)
-    };
-    let guesses: Vec<Option<u64>> = positions.iter().map(same_row).collect();
-    let there = cells_at(context, store, &guesses, 1, |run| Some(&run.keys)).await;
-    let mut ids = Keys::default();
-    let mut confirmed = Vec::new();
-    for ((key, there), guess) in keys.iter().zip(&there).zip(guesses) {
-        if let Some(key) = key.undamaged().map(Keys::from) {
-            confirmed.push(guess.filter(|_| there.undamaged().map(Keys::from).as_ref() == Some(&key)));
-            ids.push_from(&key, 0);
-        }
-    }
-    let mut found = join::complete(context, table, number, &ids, confirmed).await.into_iter();
-    keys.iter()
-        .map(|key| key.integrity().require_undamaged().and_then(|()| found.next().unwrap_or(Ok(None))))
-        .collect()
+/// Reads the ids at `positions` of `store`.
+pub(crate) async fn keys(context: &Context, store: &Store, positions: &[u64]) -> IdsAt {
+    let dtype = store.runs.first().map_or(DType::Int64, |run| run.keys.dtype);
+    let mut fetched = Fetched::new(dtype, 1, positions.len());
+    read_into(context, store, positions.iter().copied().map(Some), |run| Some(&run.keys), &mut fetched).await;
+    IdsAt { ids: Keys::from(&fetched.values), fetched }
 }
 
 /// Reads one column at positions of its own store.
@@ -248,51 +223,101 @@ pub(crate) async fn column_at(
     context: &Context,
     table: &Table,
     at: ColumnAt,
-    positions: &[Option<u64>],
-) -> Vec<RowValue> {
-    cells_at(context, &table.stores[at.store], positions, table.column(at).width(), |run| {
-        run.cells[at.column].as_ref()
-    })
-    .await
+    positions: impl ExactSizeIterator<Item = Option<u64>>,
+) -> Fetched {
+    let column = table.column(at);
+    let mut fetched = Fetched::new(column.dtype, column.width(), positions.len());
+    read_into(context, &table.stores[at.store], positions, |run| run.cells[at.column].as_ref(), &mut fetched)
+        .await;
+    fetched
+}
+
+/// Reads a column of another store for the table's rows at `positions`, which were `found` there.
+async fn joined_column(
+    context: &Context,
+    table: &Table,
+    at: ColumnAt,
+    positions: &[u64],
+    found: &[Result<Option<u64>>],
+) -> Fetched {
+    let there = found.iter().map(|found| *found.as_ref().unwrap_or(&None));
+    let mut fetched = column_at(context, table, at, there).await;
+    let copied = align::add_copied_rows(context, table, at, positions, &mut fetched).await;
+    for (index, found) in found.iter().enumerate() {
+        if let Some(reason) = found.as_ref().err().or(copied.as_ref().err()) {
+            let state = fetched.add_state(State::Unreadable(reason.clone()));
+            fetched.set(index, state, 0);
+        }
+    }
+    fetched
+}
+
+/// The wanted rows of one run, in order.
+struct Wanted<'a> {
+    cells: &'a Cells,
+    rows: Vec<u64>,
+    indexes: Vec<u32>,
 }
 
 /// Reads, at each position, one row of the cells that `cells_of` chooses from its run.
-async fn cells_at(
+async fn read_into(
     context: &Context,
     store: &Store,
-    positions: &[Option<u64>],
-    width: u64,
+    positions: impl Iterator<Item = Option<u64>>,
     cells_of: impl Fn(&Run) -> Option<&Cells>,
-) -> Vec<RowValue> {
-    let mut by_run: BTreeMap<usize, (Vec<usize>, Vec<u64>)> = BTreeMap::new();
-    for (index, (run, row)) in
-        positions.iter().enumerate().filter_map(|(index, position)| Some((index, store.at((*position)?))))
-    {
-        let (indexes, rows) = by_run.entry(run).or_default();
-        indexes.push(index);
-        rows.push(row);
-    }
-    let wanted: Vec<_> = by_run
-        .iter()
-        .filter_map(|(run, (indexes, rows))| Some((cells_of(&store.runs[*run])?, indexes, rows)))
-        .collect();
+    fetched: &mut Fetched,
+) {
+    let width = fetched.width as u64;
     let elements = |row: u64| row * width..(row + 1) * width;
-    let touched: Vec<&Cells> = wanted
-        .iter()
-        .flat_map(|(cells, _, rows)| rows.iter().flat_map(|row| cells.leaves(elements(*row))))
-        .collect();
+    let by_run = by_run(store, positions, cells_of);
+    fetched.values.reserve(by_run.iter().map(|wanted| wanted.rows.len() * fetched.width).sum());
+    // Where the cells are one segment, all their rows are as sound as the first.
+    let telling = |wanted: &Wanted<'_>| if wanted.cells.segment().is_some() { 1 } else { wanted.rows.len() };
+    let touched = by_run.iter().flat_map(|wanted| {
+        wanted.rows[..telling(wanted)].iter().flat_map(|row| wanted.cells.leaves(elements(*row)))
+    });
     verify::small(context, touched).await;
-    let mut found = vec![RowValue::Missing; positions.len()];
-    let gather = async |(cells, indexes, rows): (_, _, &'_ Vec<u64>)| {
-        (cells, indexes, rows.clone(), context.reader.gather(cells, width, rows).await)
+    let gather = async |wanted| {
+        let Wanted { cells, rows, .. } = &wanted;
+        (context.reader.gather(cells, width, rows).await, wanted)
     };
-    let mut gathered = stream::iter(wanted).map(gather).buffer_unordered(OVERLAP);
-    while let Some((cells, indexes, rows, arrays)) = gathered.next().await {
-        for ((index, row), array) in indexes.iter().zip(rows).zip(arrays) {
-            let stored =
-                |array| RowValue::Stored(array, context.reader.ledger.of_range(cells, elements(row)));
-            found[*index] = array.map_or_else(RowValue::Unreadable, stored);
+    let mut gathered = stream::iter(by_run).map(gather).buffer_unordered(OVERLAP);
+    while let Some((read, wanted)) = gathered.next().await {
+        let first = fetched.add_values(&read.values, wanted.rows.len());
+        let mut state = 0;
+        for (number, (row, index)) in wanted.rows.iter().zip(&wanted.indexes).enumerate() {
+            if number < telling(&wanted) {
+                state = fetched
+                    .add_state(State::Stored(context.reader.ledger.of_range(wanted.cells, elements(*row))));
+            }
+            fetched.set(*index as usize, state, first + number);
+        }
+        for (number, reason) in read.failed {
+            let state = fetched.add_state(State::Unreadable(reason));
+            fetched.set(wanted.indexes[number] as usize, state, 0);
         }
     }
-    found
+}
+
+fn by_run(
+    store: &Store,
+    positions: impl Iterator<Item = Option<u64>>,
+    cells_of: impl Fn(&Run) -> Option<&Cells>,
+) -> Vec<Wanted<'_>> {
+    let mut sorted: Vec<(u64, u32)> =
+        positions.zip(0..).filter_map(|(at, index)| Some((at?, index))).collect();
+    sorted.sort_unstable_by_key(|(position, _)| *position);
+    let mut rest = &sorted[..];
+    let mut by_run = Vec::new();
+    while let Some((position, _)) = rest.first() {
+        let run = &store.runs[store.at(*position).0];
+        let (within, later) = rest.split_at(rest.partition_point(|(at, _)| *at < run.positions().end));
+        rest = later;
+        if let Some(cells) = cells_of(run) {
+            let (rows, indexes) =
+                within.iter().map(|(position, index)| (position - run.first, *index)).unzip();
+            by_run.push(Wanted { cells, rows, indexes });
+        }
+    }
+    by_run
 }

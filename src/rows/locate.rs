@@ -49,7 +49,10 @@ struct IdSearch<'a> {
     store: &'a Store,
     wanted: Arc<KeySet>,
     homes: Vec<Option<usize>>,
-    hits: Vec<BTreeSet<u64>>,
+    /// Each copy that was met, as its id's number and its position.
+    hits: Vec<(u32, u64)>,
+    /// The highest layer in which each id has been met.
+    layers: Vec<Option<i8>>,
     scanned: Vec<bool>,
     failed: BTreeMap<usize, Error>,
 }
@@ -57,16 +60,33 @@ struct IdSearch<'a> {
 /// Finds each of `ids` in store number `number` of `table`.
 pub async fn locate(context: &Context, table: &Arc<Table>, number: usize, ids: &Keys) -> Vec<Sightings> {
     let store = &table.stores[number];
-    let wanted = Arc::new(KeySet::from(ids.clone()));
+    let mut wanted = KeySet::with_capacity(ids.len());
+    let number_of = |index| {
+        wanted.look_ahead(ids, index);
+        wanted.insert(ids, index).0
+    };
+    let numbers: Vec<usize> = (0..ids.len()).map(number_of).collect();
+    let wanted = Arc::new(wanted);
     let homes = wanted.keys().codes.iter().map(|code| table.home(*code)).collect();
-    let hits = vec![BTreeSet::new(); wanted.keys().len()];
+    let hits = Vec::new();
+    let layers = vec![None; wanted.keys().len()];
     let scanned = vec![false; store.runs.len()];
-    let mut search =
-        IdSearch { context, table, number, store, wanted, homes, hits, scanned, failed: BTreeMap::new() };
+    let mut search = IdSearch {
+        context,
+        table,
+        number,
+        store,
+        wanted,
+        homes,
+        hits,
+        layers,
+        scanned,
+        failed: BTreeMap::new(),
+    };
     search.buckets().await;
     let at_home = search.unsettled_at_home();
     search.scan_whole(at_home.into_keys().collect()).await;
-    let weakest = (0..search.hits.len()).map(|id| search.layer_found(id)).min();
+    let weakest = search.layers.iter().copied().min();
     search
         .scan_whole(
             (0..store.runs.len())
@@ -75,9 +95,13 @@ pub async fn locate(context: &Context, table: &Arc<Table>, number: usize, ids: &
         )
         .await;
     search.note_damage();
-    (0..ids.len())
-        .map(|index| search.wanted.find(ids, index).map(|id| search.conclude(id)).unwrap_or_default())
-        .collect()
+    search.hits.sort_unstable();
+    search.hits.dedup();
+    let mut hits = vec![&[][..]; search.layers.len()];
+    for copies in search.hits.chunk_by(|a, b| a.0 == b.0) {
+        hits[copies[0].0 as usize] = copies;
+    }
+    numbers.into_iter().map(|id| search.conclude(id, hits[id])).collect()
 }
 
 impl IdSearch<'_> {
@@ -85,20 +109,25 @@ impl IdSearch<'_> {
         &self.store.runs[self.store.at(position).0]
     }
 
-    /// The highest layer in which an id has been met.
-    fn layer_found(&self, id: usize) -> Option<i8> {
-        self.hits[id].iter().map(|position| self.run_at(*position).layer).max()
+    fn note_hit(&mut self, id: u32, position: u64, layer: i8) {
+        self.hits.push((id, position));
+        self.layers[id as usize] = self.layers[id as usize].max(Some(layer));
     }
 
     /// For each run, the ids whose home it is in and which it could still decide.
     fn unsettled_at_home(&self) -> BTreeMap<usize, Vec<usize>> {
-        let mut by_run: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-        for (id, home) in self.homes.iter().enumerate() {
-            let runs = home.map(|home| self.store.runs_of(home)).unwrap_or_default();
-            for run in runs.filter(|run| self.layer_found(id) < Some(self.store.runs[*run].layer)) {
-                by_run.entry(run).or_default().push(id);
+        let mut by_home: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        for (id, home) in self.homes.iter().enumerate().filter_map(|(id, home)| Some((id, (*home)?))) {
+            by_home.entry(home).or_default().push(id);
+        }
+        let mut by_run = BTreeMap::new();
+        for (home, ids) in by_home {
+            for run in self.store.runs_of(home) {
+                let is_unsettled = |id: &usize| self.layers[*id] < Some(self.store.runs[run].layer);
+                by_run.insert(run, ids.iter().copied().filter(is_unsettled).collect::<Vec<_>>());
             }
         }
+        by_run.retain(|_, ids| !ids.is_empty());
         by_run
     }
 
@@ -127,14 +156,17 @@ impl IdSearch<'_> {
 
     async fn scan_whole(&mut self, runs: Vec<usize>) {
         let mut spans = Vec::new();
-        for number in runs.into_iter().filter(|run| !std::mem::replace(&mut self.scanned[*run], true)) {
+        for number in runs {
+            if std::mem::replace(&mut self.scanned[number], true) {
+                continue;
+            }
             let run = &self.store.runs[number];
             if let Layout::Counting(first) = run.keys.layout {
-                for (hits, code) in self.hits.iter_mut().zip(&self.wanted.keys().codes) {
+                for (id, code) in (0..).zip(&self.wanted.clone().keys().codes) {
                     if let Some(row) = (*code as u64).checked_sub(first)
                         && row < run.rows()
                     {
-                        hits.insert(run.first + row);
+                        self.note_hit(id, run.first + row, run.layer);
                     }
                 }
             } else if run.keys.fault().is_none() {
@@ -157,7 +189,7 @@ impl IdSearch<'_> {
             match hits {
                 Ok(hits) => {
                     for (id, position) in hits {
-                        self.hits[id as usize].insert(position);
+                        self.note_hit(id, position, self.store.runs[span.run].layer);
                     }
                 }
                 Err(reason) => _ = self.failed.insert(span.run, reason),
@@ -173,9 +205,9 @@ impl IdSearch<'_> {
         }
     }
 
-    fn conclude(&self, id: usize) -> Sightings {
+    fn conclude(&self, id: usize, hits: &[(u32, u64)]) -> Sightings {
         let home = self.homes[id];
-        let mut copies: Vec<u64> = self.hits[id].iter().copied().collect();
+        let mut copies: Vec<u64> = hits.iter().map(|(_, position)| *position).collect();
         // A copy outside the id's partition is one that training never reads.
         copies.sort_by_key(|position| {
             (self.run_at(*position).layer, Some(self.run_at(*position).partition) == home)

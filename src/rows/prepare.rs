@@ -7,7 +7,7 @@ use futures::StreamExt;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::id_set;
+use super::hidden;
 use crate::Result;
 use crate::array::Keys;
 use crate::run::{Context, Round};
@@ -76,8 +76,8 @@ pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>
     let mut table = for_lookup(context, table).await;
     for store in 0..table.stores.len() {
         if table.stores[store].hidden.is_none() {
-            let hidden = id_set::hidden(context, &table, store).await?;
-            Arc::make_mut(&mut table).stores[store].hidden = Some(hidden);
+            let hidden = hidden::find(context, &table, store).await?;
+            Arc::make_mut(&mut table).stores[store].hidden = Some(Arc::new(hidden));
         }
     }
     if let Some(filtered) = table.filtered.clone().filter(|filtered| filtered.primary().hidden.is_none()) {
@@ -99,8 +99,8 @@ async fn spread_sample(context: &Context, table: &Table) -> Vec<(i64, usize)> {
         let count = 3 * SAMPLED_IDS;
         let rows: Vec<u64> =
             (0..count).map(|number| number * run.rows().min(crate::limits::ROWS) / count).collect();
-        let ids = context.reader.gather(&run.keys, 1, &rows).await.into_iter().flatten();
-        ids.map(|id| (Keys::from(&id).codes[0], run.partition)).collect::<Vec<_>>()
+        let ids = context.reader.gather(&run.keys, 1, &rows).await.complete().map(|ids| Keys::from(&ids));
+        ids.unwrap_or_default().codes.into_iter().map(|code| (code, run.partition)).collect::<Vec<_>>()
     };
     join_all(sampled_runs(table).filter(|run| run.rows() > 3 * SAMPLED_IDS).map(read)).await.concat()
 }

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use futures::stream::LocalBoxStream;
 use futures::{StreamExt, stream};
 
-use super::{AnyRound, Done, Executor, News, Progress, Registered, Task};
+use super::{AnyRound, Budget, Done, Executor, News, Progress, Registered, Task};
 use crate::payload::Payload;
 use crate::storage::Source;
 use crate::stored::{Ledger, Reader, Segment};
 use crate::{Result, error};
 
-/// What all running tasks and unmerged results together may hold, unless a round says otherwise.
-const MEMORY_BUDGET: u64 = 160 << 20;
 /// A round that reads less than this is done sooner in place than it is handed over.
 const INLINE_BYTES: u64 = 256 << 10;
 /// Tasks in flight in a round that runs in place, to hide latency.
@@ -28,6 +26,8 @@ pub struct Context {
     pub executor: Option<Rc<dyn Executor>>,
     /// How far the job has come.
     pub progress: Rc<Progress>,
+    /// The memory and the temporary space that it may use.
+    pub budget: Budget,
 }
 
 impl Context {
@@ -38,7 +38,7 @@ impl Context {
         executor: Option<Rc<dyn Executor>>,
         progress: Rc<Progress>,
     ) -> Self {
-        Self { reader: Reader::with_ledger(source, ledger), executor, progress }
+        Self { reader: Reader::with_ledger(source, ledger), executor, progress, budget: Budget::default() }
     }
 
     /// A context that runs every task in place.
@@ -57,11 +57,6 @@ impl Context {
         self.reader.confirm().await.and(result)
     }
 
-    /// How many tasks that hold `bytes` each fit the usual memory budget.
-    pub fn fitting(bytes: u64) -> usize {
-        (MEMORY_BUDGET / bytes.max(1)).max(1) as usize
-    }
-
     /// This context, with `segments` read ahead into memory.
     pub(crate) async fn holding<'a>(&self, segments: impl Iterator<Item = &'a Segment>) -> Self {
         Self { reader: self.reader.holding(segments).await, ..self.clone() }
@@ -77,8 +72,9 @@ impl Context {
         let costs = round.costs();
         let large = self.plan(&costs) > INLINE_BYTES;
         let executor = self.executor.as_deref().filter(|_| large);
-        let at_once =
-            executor.map_or(if large { 1 } else { INLINE_OVERLAP }, in_flight).min(round.most_at_once());
+        let at_once = executor
+            .map_or(if large { 1 } else { INLINE_OVERLAP }, in_flight)
+            .min(self.budget.tasks_fitting(round.task_memory()));
         let round = Arc::new(AnyRound::new(round, at_once));
         let tasks = costs.into_iter().enumerate().map(move |(task, cost)| (round.clone(), task, cost));
         self.merged(Box::new(tasks), executor, at_once).map(|output| output?.take()).boxed_local()
@@ -89,7 +85,8 @@ impl Context {
         let costs: Vec<u64> = rounds.iter().flat_map(R::costs).collect();
         let large = self.plan(&costs) > INLINE_BYTES || costs.len() > 1;
         let executor = self.executor.as_deref().filter(|_| large);
-        let at_once = rounds.iter().map(R::most_at_once).fold(executor.map_or(1, in_flight), usize::min);
+        let largest = rounds.iter().map(R::task_memory).max().unwrap_or(0);
+        let at_once = executor.map_or(1, in_flight).min(self.budget.tasks_fitting(largest));
         let tasks =
             rounds.into_iter().zip(costs).map(|(round, cost)| (Arc::new(AnyRound::new(round, 1)), 0, cost));
         self.merged(Box::new(tasks), executor, at_once).map(|output| output?.take()).boxed_local()

@@ -18,9 +18,9 @@ pub(crate) trait Round {
     /// For each task, roughly how many bytes it reads.
     fn costs(&self) -> Vec<u64>;
 
-    /// How many tasks may be running or waiting to be merged at once, if memory limits that.
-    fn most_at_once(&self) -> usize {
-        Context::fitting(USUAL_TASK_BYTES)
+    /// The most bytes that a task holds, while it runs or its result waits to be merged.
+    fn task_memory(&self) -> u64 {
+        USUAL_TASK_BYTES
     }
 
     /// Runs task number `task`.
@@ -44,7 +44,7 @@ impl<R: Registered> Untyped for R {
     }
 
     fn is_heavy(&self) -> bool {
-        self.most_at_once() < Context::fitting(USUAL_TASK_BYTES)
+        self.task_memory() > USUAL_TASK_BYTES
     }
 
     fn run_untyped<'a>(&'a self, task: usize, context: &'a Context) -> LocalBoxFuture<'a, Result<Payload>> {

@@ -10,7 +10,7 @@ use super::{Context, Registered, Round};
 use crate::Result;
 use crate::stored::{Cells, Segment};
 
-/// A job that reads more than this runs alone.
+/// A job that reads more than this, or a good part of the job's memory, runs alone.
 const BATCH_BYTES: u64 = 8 << 20;
 /// Tiny segments take more time than their bytes say.
 const BATCH_SEGMENTS: usize = 4096;
@@ -45,7 +45,7 @@ pub(crate) async fn run<E: TableJob + 'static>(
     for (number, job) in jobs.into_iter().enumerate() {
         let (count, bytes) = segments(&job)
             .fold((0, 0u64), |(count, bytes), segment| (count + 1, bytes.saturating_add(segment.len)));
-        if bytes > BATCH_BYTES {
+        if bytes > BATCH_BYTES.min(context.budget.memory / 16) {
             large.push((number, job));
             continue;
         }
@@ -92,8 +92,8 @@ impl<E: TableJob> Round for TableJobs<E> {
         vec![self.bytes]
     }
 
-    fn most_at_once(&self) -> usize {
-        Context::fitting(3 * BATCH_BYTES)
+    fn task_memory(&self) -> u64 {
+        3 * BATCH_BYTES
     }
 
     async fn run(&self, _: usize, context: &Context) -> Result<Self::Output> {

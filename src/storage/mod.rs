@@ -7,6 +7,7 @@ pub mod disk;
 pub mod http;
 mod layers;
 mod memory;
+pub mod scratch;
 #[cfg(native)]
 pub(crate) mod temporary;
 

@@ -75,8 +75,10 @@ impl Reader {
         };
         let (wanted, starts): (Vec<u64>, Vec<u64>) =
             (0..).zip(numbers).filter_map(|(index, number)| Some((index, start_of(number)?))).unzip();
-        let rows = self.gather(&patch.values, patch.width, &wanted).await;
-        starts.into_iter().zip(rows).map(|(start, row)| Ok((start, row?))).collect()
+        let rows = self.gather(&patch.values, patch.width, &wanted).await.complete()?;
+        let width = patch.width as usize;
+        let row = |number: usize| rows.slice(number * width..(number + 1) * width);
+        Ok(starts.into_iter().enumerate().map(|(number, start)| (start, row(number))).collect())
     }
 }
 

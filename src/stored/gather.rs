@@ -7,9 +7,9 @@ use futures::{StreamExt, stream};
 
 use super::cursor::{dequantise, to_little_endian};
 use super::{Cells, Layout, Reader, Records, Segment};
-use crate::array::{Array, Keys};
+use crate::array::{Array, DType, Keys};
 use crate::storage::Prefetched;
-use crate::{Result, error};
+use crate::{Error, Result, error};
 
 /// Reads kept in flight at once, to hide latency.
 const OVERLAP: usize = 16;
@@ -18,6 +18,28 @@ const LARGEST_READ: u64 = 2 << 20;
 
 /// The unwanted bytes that reading ahead may hold.
 const MOST_SPARE: u64 = 8 << 20;
+
+/// Rows that were gathered. One that cannot be read spares the others.
+pub struct Gathered {
+    /// Their elements in the order asked. Those that could not be read are blank.
+    pub values: Array,
+    /// The number of each row that could not be read, with the reason.
+    pub failed: Vec<(usize, Error)>,
+}
+
+impl Gathered {
+    /// The elements, if all could be read.
+    pub fn complete(self) -> Result<Array> {
+        self.failed.into_iter().next().map_or(Ok(self.values), |(_, reason)| Err(reason))
+    }
+
+    /// Each of the rows, which are integers.
+    fn integers(self) -> Vec<Result<i64>> {
+        let mut integers: Vec<_> = Keys::from(&self.values).codes.into_iter().map(Ok).collect();
+        self.failed.into_iter().for_each(|(number, reason)| integers[number] = Err(reason));
+        integers
+    }
+}
 
 impl Reader {
     /// This reader, with `segments` read into memory. A read that fails is left to fail again where it is wanted.
@@ -39,25 +61,26 @@ impl Reader {
         Self { source, ..self.clone() }
     }
 
-    /// Reads the given `rows` of `cells`, each `width` elements. One that cannot be read spares the others.
-    pub async fn gather(&self, cells: &Cells, width: u64, rows: &[u64]) -> Vec<Result<Array>> {
+    /// Reads the given `rows` of `cells`, each `width` elements.
+    pub async fn gather(&self, cells: &Cells, width: u64, rows: &[u64]) -> Gathered {
         self.note_cells(cells);
         match &cells.layout {
             Layout::Packed(segment) => {
                 let len = width * cells.dtype.size().unwrap_or(1) as u64;
-                let ranges = rows.iter().map(|row| Ok((segment, row * len..(row + 1) * len)));
-                let decode = |bytes| {
-                    let mut array = Array::from_bytes(cells.dtype, bytes);
-                    to_little_endian(segment, &mut array);
-                    array
-                };
-                self.scattered(ranges.collect()).await.into_iter().map(|bytes| bytes.map(decode)).collect()
+                let starts = rows.iter().map(|row| Ok((0, row * len)));
+                let mut gathered = self.scattered(&[segment], starts, len, cells.dtype).await;
+                to_little_endian(segment, &mut gathered.values);
+                gathered
             }
             Layout::Scaled(stored, scale) => {
                 let stored = Box::pin(self.gather(stored, width, rows)).await;
-                let real =
-                    |(row, stored): (&u64, Result<Array>)| Ok(dequantise(&stored?, scale, row * width));
-                rows.iter().zip(stored).map(real).collect()
+                let mut values = Array::new(cells.dtype);
+                for (number, row) in rows.iter().enumerate() {
+                    let elements =
+                        stored.values.slice(number * width as usize..(number + 1) * width as usize);
+                    values.push(&dequantise(&elements, scale, row * width).bytes);
+                }
+                Gathered { values, ..stored }
             }
             Layout::Records(records) if records.width == width => {
                 Box::pin(self.gather_records(cells, records, rows)).await
@@ -97,31 +120,42 @@ impl Reader {
     }
 
     /// Gathers from any layout, by reading the stretches in which wanted rows lie close together.
-    async fn gather_ranges(&self, cells: &Cells, width: u64, rows: &[u64]) -> Vec<Result<Array>> {
+    async fn gather_ranges(&self, cells: &Cells, width: u64, rows: &[u64]) -> Gathered {
         let row_bytes = (cells.stored_bytes() / (cells.len / width.max(1)).max(1)).max(1);
         let in_rows = |bytes: u64| if cells.is_seekable() { bytes / row_bytes } else { u64::MAX };
         let wanted = rows.iter().enumerate().map(|(index, row)| (index, (), *row..row + 1));
-        let mut found = vec![Ok(Array::new(cells.dtype)); rows.len()];
+        let row_len = width as usize;
+        // The rows in stored order, and each one's number among them.
+        let mut sorted = Array::new(cells.dtype);
+        let mut numbers = vec![0; rows.len()];
+        let mut read = 0..;
+        let mut failed = Vec::new();
         for group in merge(wanted.collect(), in_rows(self.source.seek_cost()), in_rows(LARGEST_READ)) {
             let all = Box::pin(self.read(cells, group.range.start * width..group.range.end * width)).await;
-            for (index, rows) in group.members {
-                let start = ((rows.start - group.range.start) * width) as usize;
-                found[index] =
-                    all.as_ref().map(|all| all.slice(start..start + width as usize)).map_err(Clone::clone);
+            for ((index, rows), number) in group.members.into_iter().zip(&mut read) {
+                let start = (rows.start - group.range.start) as usize * row_len;
+                numbers[index] = number;
+                match &all {
+                    Ok(all) => sorted.extend_from(all, start..start + row_len),
+                    Err(reason) => {
+                        sorted.push_blank(row_len);
+                        failed.push((index, reason.clone()));
+                    }
+                }
             }
         }
-        found
+        let mut values = Array::new(cells.dtype);
+        values.extend_with_rows(&sorted, row_len, &numbers);
+        Gathered { values, failed }
     }
 
-    async fn gather_records(&self, cells: &Cells, records: &Records, rows: &[u64]) -> Vec<Result<Array>> {
+    async fn gather_records(&self, cells: &Cells, records: &Records, rows: &[u64]) -> Gathered {
         let (numbers, offsets) = futures::join!(
             self.gather(&records.file_numbers, 1, rows),
             self.gather(&records.offsets, 1, rows)
         );
-        let int = |array: Result<Array>| array.map(|array| Keys::from(&array).codes[0]);
-        let pointers =
-            numbers.into_iter().zip(offsets).map(|(number, offset)| Ok((int(number)?, int(offset)?)));
-        self.follow(cells, records, pointers).await
+        let pointers = numbers.integers().into_iter().zip(offsets.integers());
+        self.follow(cells, records, pointers.map(|(number, offset)| Ok((number?, offset?)))).await
     }
 
     /// Reads the elements in `range` of cells laid out as `records`.
@@ -135,10 +169,7 @@ impl Reader {
         let rows = range.start / width..range.end.div_ceil(width);
         let numbers = Keys::from(&self.read(&records.file_numbers, rows.clone()).await?).codes;
         let offsets = Keys::from(&self.read(&records.offsets, rows.clone()).await?).codes;
-        let mut all = Array::new(cells.dtype);
-        for row in self.follow(cells, records, numbers.into_iter().zip(offsets).map(Ok)).await {
-            all.push(&row?.bytes);
-        }
+        let all = self.follow(cells, records, numbers.into_iter().zip(offsets).map(Ok)).await.complete()?;
         let skipped = rows.start * width;
         Ok(all.slice((range.start - skipped) as usize..(range.end - skipped) as usize))
     }
@@ -148,8 +179,8 @@ impl Reader {
         &self,
         cells: &Cells,
         records: &Records,
-        pointers: impl Iterator<Item = Result<(i64, i64)>>,
-    ) -> Vec<Result<Array>> {
+        pointers: impl ExactSizeIterator<Item = Result<(i64, i64)>>,
+    ) -> Gathered {
         let len = records.width as usize * cells.dtype.size().unwrap_or(1);
         let locate = |(number, offset): (i64, i64)| {
             let file = records.files.binary_search_by_key(&number, |(number, _)| *number);
@@ -159,40 +190,60 @@ impl Reader {
                     "a row points to byte {offset} of SSD file {number}, which its record does not list"
                 ));
             };
-            let start = offset + records.field_offset;
-            Ok((&records.files[file].1, start..start + records.narrowed_to.unwrap_or(len) as u64))
+            Ok((file, offset + records.field_offset))
         };
-        let widen = |mut bytes: Vec<u8>| {
-            let sign = if bytes.last().is_some_and(|top| *top >= 0x80) { 0xff } else { 0 };
-            bytes.resize(len, sign);
-            Array::from_bytes(cells.dtype, bytes)
-        };
-        let fields = self.scattered(pointers.map(|pointer| locate(pointer?)).collect()).await;
-        fields.into_iter().map(|bytes| bytes.map(widen)).collect()
+        let files: Vec<&Segment> = records.files.iter().map(|(_, segment)| segment).collect();
+        let stored_len = records.narrowed_to.unwrap_or(len);
+        let starts = pointers.map(|pointer| locate(pointer?));
+        let mut gathered = self.scattered(&files, starts, stored_len as u64, cells.dtype).await;
+        if records.narrowed_to.is_some() {
+            let widen = |field: &[u8]| {
+                let sign = if field.last().is_some_and(|top| *top >= 0x80) { 0xff } else { 0 };
+                let mut widened = field.to_vec();
+                widened.resize(len, sign);
+                widened
+            };
+            gathered.values.bytes = gathered.values.bytes.chunks(stored_len.max(1)).flat_map(widen).collect();
+        }
+        gathered
     }
 
-    /// Reads ranges of segments, merging near ones and overlapping the rest.
-    async fn scattered(&self, ranges: Vec<Result<(&Segment, Range<u64>)>>) -> Vec<Result<Vec<u8>>> {
-        let mut found = vec![Ok(Vec::new()); ranges.len()];
-        let mut wanted = Vec::new();
-        for (index, range) in ranges.into_iter().enumerate() {
-            match range.and_then(|(segment, range)| Ok((&segment.data.file, segment.locate(range)?))) {
-                Ok((file, range)) => wanted.push((index, file, range)),
-                Err(reason) => found[index] = Err(reason),
+    /// Reads `len` bytes from each of `starts`, which are the number of one of `segments` and an offset in it. Near
+    /// reads are merged, and the rest overlap.
+    async fn scattered(
+        &self,
+        segments: &[&Segment],
+        starts: impl ExactSizeIterator<Item = Result<(usize, u64)>>,
+        len: u64,
+        dtype: DType,
+    ) -> Gathered {
+        let mut values = Array::from_bytes(dtype, vec![0; starts.len() * len as usize]);
+        let mut failed = Vec::new();
+        let mut wanted = Vec::with_capacity(starts.len());
+        for (index, start) in starts.enumerate() {
+            match start
+                .and_then(|(segment, start)| Ok((segment, segments[segment].locate(start..start + len)?)))
+            {
+                Ok((segment, range)) => wanted.push((index, segment, range)),
+                Err(reason) => failed.push((index, reason)),
             }
         }
+        let read = async |group: MergedRead<usize>| {
+            (self.source.read(&segments[group.place].data.file, group.range.clone()).await, group)
+        };
         let groups = merge(wanted, self.source.seek_cost(), LARGEST_READ);
-        let mut reads = stream::iter(groups)
-            .map(|group| async move { (self.source.read(group.place, group.range.clone()).await, group) })
-            .buffer_unordered(OVERLAP);
+        let mut reads = stream::iter(groups).map(read).buffer_unordered(OVERLAP);
         while let Some((bytes, group)) = reads.next().await {
             for (index, range) in group.members {
-                let part =
-                    (range.start - group.range.start) as usize..(range.end - group.range.start) as usize;
-                found[index] = bytes.as_ref().map(|bytes| bytes[part].to_vec()).map_err(Clone::clone);
+                let start = (range.start - group.range.start) as usize;
+                match &bytes {
+                    Ok(bytes) => values.bytes[index * len as usize..][..len as usize]
+                        .copy_from_slice(&bytes[start..][..len as usize]),
+                    Err(reason) => failed.push((index, reason.clone())),
+                }
             }
         }
-        found
+        Gathered { values, failed }
     }
 }
 

@@ -21,6 +21,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use cursor::Cursor;
+pub use gather::Gathered;
 pub use ledger::{Integrity, Ledger, Piece};
 pub(crate) use reads::Reads;
 pub use segment::{Checksum, DataFile, Segment};

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::segment::Location;
 use super::{Cells, Ledger, Reader, checksum, replicas};
-use crate::storage::{ByteStream, File, Source};
+use crate::storage::{ByteStream, File, Source, scratch};
 use crate::{Error, Result};
 
 /// The files that were read, and the first failure to read one.
@@ -24,6 +24,7 @@ pub(crate) struct Reads {
     /// Each file, and whether it has been read since it was last confirmed.
     files: HashMap<File, bool>,
     failure: Option<Error>,
+
     /// The bytes that came under another version than the listed one.
     unsure: Vec<replicas::Unsure>,
     /// Where that can happen, the cells that were read, whose checksums can settle it.
@@ -45,6 +46,11 @@ impl Reader {
     /// Keeps `error` if it is the first failure to read.
     pub(crate) fn note_error(&self, error: &Error) {
         self.reads.borrow_mut().note_error(error);
+    }
+
+    /// Ends the job with `error`, of whatever kind, as a failure to read does.
+    pub(crate) fn fail(&self, error: &Error) {
+        self.reads.borrow_mut().failure.get_or_insert_with(|| error.clone());
     }
 
     /// Notes that some of `cells` are being read.
@@ -91,6 +97,7 @@ impl Reader {
     /// Adds the reads of a task.
     pub(crate) fn add_reads(&self, task: Reads) {
         let mut reads = self.reads.borrow_mut();
+
         reads.files.extend(task.files);
         reads.unsure.extend(task.unsure);
         reads.leaves.extend(task.leaves);
@@ -145,9 +152,13 @@ pub(super) struct Watched {
 
 impl Source for Watched {
     fn stream(&self, file: &File, range: Range<u64>) -> Box<dyn ByteStream + '_> {
-        self.reads.borrow_mut().files.insert(file.clone(), true);
         let offset = range.start;
-        let stream = self.source.stream(file, range);
+        let stream = if file.is_temporary() {
+            scratch::stream(file, range.clone()).unwrap_or_else(|| self.source.stream(file, range))
+        } else {
+            self.reads.borrow_mut().files.insert(file.clone(), true);
+            self.source.stream(file, range)
+        };
         Box::new(WatchedStream { stream, reads: &self.reads, file: file.clone(), offset })
     }
 
@@ -160,7 +171,7 @@ impl Source for Watched {
     }
 
     fn has_replicas(&self, file: &File) -> bool {
-        self.source.has_replicas(file)
+        !file.is_temporary() && self.source.has_replicas(file)
     }
 }
 
@@ -180,6 +191,7 @@ impl ByteStream for WatchedStream<'_> {
             self.stream.fill(buffer).await.inspect_err(|error| self.reads.borrow_mut().note_error(error))?;
             let range = self.offset..self.offset + buffer.len() as u64;
             self.offset = range.end;
+
             if self.stream.met_other_version() {
                 let crc = checksum::extend(0, buffer);
                 self.reads.borrow_mut().unsure.push(replicas::Unsure { file: self.file.clone(), range, crc });

@@ -63,6 +63,12 @@ impl Segment {
         Self { tensor, data, offset: 0, len, checksum: Checksum::None }
     }
 
+    /// Some `bytes` of a temporary file.
+    pub(crate) fn temporary(file: &File, bytes: Range<u64>) -> Self {
+        let whole = Self::side_file(file.clone(), None);
+        Self { tensor: "a temporary file".into(), offset: bytes.start, len: bytes.end - bytes.start, ..whole }
+    }
+
     /// Why the segment cannot be read whole.
     pub fn fault(&self) -> Option<Error> {
         self.locate(0..self.len).err()

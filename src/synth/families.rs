@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::rows::{BUCKETS, MODULUS};
-use super::{Family, Fault, TableSpec, int64s, ranges};
+use super::{Family, Fault, Stage, TableSpec, int64s, ranges};
 use crate::Result;
 use crate::array::{Array, DType};
 use crate::format::tensorflow::bundle::write::{BundleWriter, Placement};
@@ -16,15 +16,19 @@ const ROWS_PER_PASS: u64 = 1 << 25;
 const CHUNK_ELEMENTS: usize = 1 << 18;
 
 pub(super) fn write(writer: &mut BundleWriter<'_>, table: &TableSpec, step: u64) -> Result<()> {
-    let twice = || {
-        table
-            .faults
-            .iter()
-            .filter_map(|fault| if let Fault::Duplicate(row) = fault { Some(*row) } else { None })
+    let again = |fault: &Fault| match *fault {
+        Fault::Duplicate(row) => Some((row, table.partition(row))),
+        Fault::Stray(row) => Some((row, (table.partition(row) + 1) % table.parts())),
+        _ => None,
     };
-    let stored = || table.row_numbers().chain(twice());
+    let stored = || {
+        table
+            .row_numbers()
+            .map(|row| (row, table.partition(row)))
+            .chain(table.faults.iter().filter_map(again))
+    };
     let mut counts = vec![0; table.parts() as usize];
-    stored().for_each(|row| counts[table.partition(row) as usize] += 1);
+    stored().for_each(|(_, partition)| counts[partition as usize] += 1);
     let extents = ranges(&counts);
     let total = counts.iter().sum();
     let numbers: Vec<usize> = (0..counts.len()).collect();
@@ -33,10 +37,8 @@ pub(super) fn write(writer: &mut BundleWriter<'_>, table: &TableSpec, step: u64)
     {
         let mut lists: Vec<Vec<u32>> =
             group.iter().map(|number| Vec::with_capacity(counts[*number] as usize)).collect();
-        for row in stored() {
-            if let Some(list) =
-                (table.partition(row) as usize).checked_sub(group[0]).and_then(|at| lists.get_mut(at))
-            {
+        for (row, partition) in stored() {
+            if let Some(list) = (partition as usize).checked_sub(group[0]).and_then(|at| lists.get_mut(at)) {
                 list.push(row as u32);
             }
         }
@@ -87,6 +89,18 @@ impl MadePartition<'_> {
         names.into_iter().enumerate().take(self.table.column_count())
     }
 
+    /// Calls `write` for each column that has ids of its own, with this partition as that column has it.
+    fn each_column(
+        &self,
+        names: [&'static str; 3],
+        mut write: impl FnMut(&MadePartition<'_>, usize, &str) -> Result<()>,
+    ) -> Result<()> {
+        self.columns(names).try_for_each(|(column, name)| {
+            let rows = &self.table.slot_rows(column, self.number, self.rows);
+            write(&MadePartition { rows, extent: self.extent.clone(), ..*self }, column, name)
+        })
+    }
+
     fn whole(
         &self,
         writer: &mut BundleWriter<'_>,
@@ -98,13 +112,14 @@ impl MadePartition<'_> {
         writer.add(&Placement::whole(name, dtype, shape, self.number), chunks)
     }
 
+    /// Writes the ids and one column, under names that start with `stem`.
     fn pair(&self, writer: &mut BundleWriter<'_>, stem: &str, column: usize) -> Result<()> {
         let rows = self.rows.len() as u64;
         let key = if self.table.string_keys { DType::String } else { DType::Int64 };
-        self.whole(writer, &format!("{stem}-keys"), key, &[rows], self.keys())?;
+        self.whole(writer, &format!("{stem}keys"), key, &[rows], self.keys())?;
         self.whole(
             writer,
-            &format!("{stem}-values"),
+            &format!("{stem}values"),
             self.table.dtype,
             &[rows, self.table.dim],
             self.values(column),
@@ -117,9 +132,15 @@ impl MadePartition<'_> {
                 self.sliced(writer, Some(Rule::usual_range(MODULUS, self.table.parts(), self.number.into())))
             }
             Family::Dense => self.sliced(writer, None),
-            Family::EmbeddingVariable => self.embedding_variable(writer),
-            Family::Tfra | Family::TfraSideFiles => self.tfra(writer),
-            Family::LookupTable => self.pair(writer, &self.table.name, 0),
+            Family::EmbeddingVariable => self
+                .each_column(["", "/Adam", "/Adam_1"], |partition, column, name| {
+                    partition.embedding_variable(writer, column, name)
+                }),
+            Family::Tfra | Family::TfraSideFiles => self
+                .each_column(["", "/Adam/m", "/Adam/v"], |partition, column, name| {
+                    partition.tfra(writer, column, name)
+                }),
+            Family::LookupTable => self.pair(writer, &format!("{}-", self.table.name), 0),
         }
     }
 
@@ -146,7 +167,7 @@ impl MadePartition<'_> {
         })
     }
 
-    fn embedding_variable(&self, writer: &mut BundleWriter<'_>) -> Result<()> {
+    fn embedding_variable(&self, writer: &mut BundleWriter<'_>, column: usize, name: &str) -> Result<()> {
         let table = self.table;
         let rows = [self.rows.len() as u64];
         let start = |bucket| {
@@ -154,49 +175,41 @@ impl MadePartition<'_> {
         };
         let offsets =
             Array::from_bytes(DType::Int32, (0..=BUCKETS).map(start).flat_map(i32::to_le_bytes).collect());
-        for (column, name) in self.columns(["", "/Adam", "/Adam_1"]) {
-            let stem = format!("{}/part_{}{name}", table.name, self.number);
-            self.pair(writer, &stem, column)?;
-            let versions =
-                self.chunks(|rows| int64s(rows.iter().map(|row| table.version((*row).into(), self.step))));
-            self.whole(writer, &format!("{stem}-versions"), DType::Int64, &rows, versions)?;
-            let frequencies =
-                self.chunks(|rows| int64s(rows.iter().map(|row| table.frequency((*row).into()))));
-            self.whole(writer, &format!("{stem}-freqs"), DType::Int64, &rows, frequencies)?;
-            self.whole(
-                writer,
-                &format!("{stem}-partition_offset"),
-                DType::Int32,
-                &[BUCKETS as u64 + 1],
-                [offsets.clone()],
-            )?;
+        let variable = format!("{}/part_{}{name}", table.name, self.number);
+        let [stem, offsets_stem] = match table.stage {
+            Stage::Delta => ["-sparse_incr_", "-incr_"],
+            _ => ["-", "-"],
         }
-        Ok(())
+        .map(|joint| format!("{variable}{joint}"));
+        self.pair(writer, &stem, column)?;
+        let versions =
+            self.chunks(|rows| int64s(rows.iter().map(|row| table.version((*row).into(), self.step))));
+        self.whole(writer, &format!("{stem}versions"), DType::Int64, &rows, versions)?;
+        let frequencies = self.chunks(|rows| int64s(rows.iter().map(|row| table.frequency((*row).into()))));
+        self.whole(writer, &format!("{stem}freqs"), DType::Int64, &rows, frequencies)?;
+        self.whole(
+            writer,
+            &format!("{offsets_stem}partition_offset"),
+            DType::Int32,
+            &[BUCKETS as u64 + 1],
+            [offsets],
+        )
     }
 
-    fn tfra(&self, writer: &mut BundleWriter<'_>) -> Result<()> {
-        for (column, name) in self.columns(["", "/Adam/m", "/Adam/v"]) {
-            let variable = format!("{}{name}", self.table.name);
-            let shard =
-                format!("{}_mht_{}of{}", variable.replace('/', "_"), self.number + 1, self.table.parts());
-            let scope = if column == 0 { &variable } else { &name[name.len() - 1..] };
-            if self.table.family == Family::Tfra {
-                self.pair(writer, &format!("{scope}/{shard}"), column)?;
-                continue;
-            }
-            self.whole(
-                writer,
-                &format!("{scope}/{shard}-shard_upsert_restore"),
-                DType::Bool,
-                &[],
-                [Array::from_bytes(DType::Bool, vec![1])],
-            )?;
-            for (ending, chunks) in [("keys", self.keys()), ("values", Box::new(self.values(column)))] {
-                let path = format!("{TFRA_FOLDER}-{}/{shard}_rank0_size1-{ending}", self.step);
-                chunks
-                    .chain([Array::new(DType::UInt8)])
-                    .try_for_each(|chunk| writer.sink.append(&path, &chunk.bytes))?;
-            }
+    fn tfra(&self, writer: &mut BundleWriter<'_>, column: usize, name: &str) -> Result<()> {
+        let variable = format!("{}{name}", self.table.name);
+        let shard = format!("{}_mht_{}of{}", variable.replace('/', "_"), self.number + 1, self.table.parts());
+        let scope = if column == 0 { &variable } else { &name[name.len() - 1..] };
+        if self.table.family == Family::Tfra {
+            return self.pair(writer, &format!("{scope}/{shard}-"), column);
+        }
+        let flag = Array::from_bytes(DType::Bool, vec![1]);
+        self.whole(writer, &format!("{scope}/{shard}-shard_upsert_restore"), DType::Bool, &[], [flag])?;
+        for (ending, chunks) in [("keys", self.keys()), ("values", Box::new(self.values(column)))] {
+            let path = format!("{TFRA_FOLDER}-{}/{shard}_rank0_size1-{ending}", self.step);
+            chunks
+                .chain([Array::new(DType::UInt8)])
+                .try_for_each(|chunk| writer.sink.append(&path, &chunk.bytes))?;
         }
         Ok(())
     }

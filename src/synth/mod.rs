@@ -10,11 +10,13 @@ mod sample;
 
 use std::ops::Range;
 
-pub use rows::{Fault, TableSpec, id};
+pub use rows::{Fault, SlotIds, Stage, TableSpec, id};
 pub use sample::sample;
 
 use crate::array::{Array, DType};
 use crate::format::tensorflow::bundle::write::{BundleWriter, FileSink, Placement};
+use crate::format::tensorflow::discover::names::DELTA_FOLDER;
+use crate::storage::split_path;
 use crate::{Result, bail, limits};
 
 /// Row numbers are held as `u32`, except in a hollow table, which holds none.
@@ -58,7 +60,19 @@ pub struct Spec {
 impl Spec {
     /// The prefix of its files.
     pub fn prefix(&self) -> String {
-        format!("model.ckpt-{}", self.step)
+        match self.is_delta() {
+            true => format!("{DELTA_FOLDER}/incremental_model.ckpt-{}", self.step),
+            false => format!("model.ckpt-{}", self.step),
+        }
+    }
+
+    fn is_delta(&self) -> bool {
+        self.tables.iter().any(|table| table.stage == Stage::Delta)
+    }
+
+    /// The path of the file that is to hold its [state](Spec::state).
+    pub fn state_path(&self) -> String {
+        format!("{}checkpoint", split_path(&self.prefix()).0)
     }
 
     /// Writes the checkpoint, with a shard for each partition. The state file is left to [`Spec::state`].
@@ -95,7 +109,10 @@ impl Spec {
 
     /// The content of a file `checkpoint` that names this one as the newest.
     pub fn state(&self) -> String {
-        format!("model_checkpoint_path: \"{0}\"\nall_model_checkpoint_paths: \"{0}\"\n", self.prefix())
+        format!(
+            "model_checkpoint_path: \"{0}\"\nall_model_checkpoint_paths: \"{0}\"\n",
+            split_path(&self.prefix()).1
+        )
     }
 }
 
@@ -112,6 +129,15 @@ fn validate(table: &TableSpec) -> Result<()> {
         bail!(BadRequest, "expected values of float32, float16, bfloat16 or float64, found {}", table.dtype);
     } else if table.string_keys && !matches!(table.family, Family::Tfra | Family::LookupTable) {
         bail!(BadRequest, "only the families tfra and lookup-table have string keys");
+    } else if table.stage == Stage::Delta && table.family != Family::EmbeddingVariable {
+        bail!(BadRequest, "only the family embedding-variable has deltas");
+    } else if table.slot_ids != SlotIds::Same
+        && !matches!(table.family, Family::EmbeddingVariable | Family::Tfra | Family::TfraSideFiles)
+    {
+        bail!(
+            BadRequest,
+            "only the slots of embedding-variable, tfra and tfra-side-files have ids of their own"
+        );
     }
     Ok(())
 }

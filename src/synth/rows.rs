@@ -1,5 +1,7 @@
 //! The ids and values of a made-up table.
 
+use std::borrow::Cow;
+
 use half::{bf16, f16};
 
 use super::{Family, int64s};
@@ -31,10 +33,38 @@ pub struct TableSpec {
     pub string_keys: bool,
     /// The percentage of ids that are moved into the first partition.
     pub skew: u64,
-    /// Whether this is a later step: 1% of ids removed, 2% added, 10% changed, in another order.
-    pub churned: bool,
+    /// How far training has come.
+    pub stage: Stage,
+    /// How its slots' ids differ from its own.
+    pub slot_ids: SlotIds,
     /// What is wrong with it.
     pub faults: Vec<Fault>,
+}
+
+/// How far training has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// The first step.
+    First,
+    /// A later step: 1% of ids removed, 2% added and 10% changed, in another order.
+    Churned,
+    /// The same, with the rows in their old order.
+    ChurnedInOrder,
+    /// An incremental checkpoint on top of the first step: 10% of ids changed, and 1% added.
+    Delta,
+}
+
+/// How the ids of a slot differ from its table's.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), derive(clap::ValueEnum))]
+pub enum SlotIds {
+    /// They are the same, in the same order.
+    #[default]
+    Same,
+    /// The first id of the first partition is missing.
+    LackOne,
+    /// They are in another order.
+    Shuffled,
 }
 
 /// Something to get wrong.
@@ -44,6 +74,8 @@ pub enum Fault {
     Value(u64, usize, f32),
     /// This row is stored twice.
     Duplicate(u64),
+    /// This row is stored again, in the next partition.
+    Stray(u64),
     /// This row is stored in the next partition.
     Misplaced(u64),
     /// This dimension of the values is zero in every row.
@@ -61,6 +93,12 @@ fn mix(number: u64) -> u64 {
 /// The id of row number `row` of a hash table with no skew.
 pub fn id(row: u64) -> i64 {
     mix(row) as i64
+}
+
+fn shuffle(rows: &mut [u32], seed: u64) {
+    for index in 1..rows.len() {
+        rows.swap(index, (mix(seed + index as u64) % (index as u64 + 1)) as usize);
+    }
 }
 
 /// Bell-shaped noise between -1 and 1.
@@ -83,22 +121,32 @@ impl TableSpec {
             slots: true,
             string_keys: false,
             skew: 0,
-            churned: false,
+            stage: Stage::First,
+            slot_ids: SlotIds::Same,
             faults: Vec::new(),
         }
     }
 
     /// The numbers of the rows that exist.
     pub fn row_numbers(&self) -> impl Iterator<Item = u64> + use<> {
-        let churned = self.churned && self.family != Family::Dense;
+        let stage = if self.family == Family::Dense { Stage::First } else { self.stage };
         let rows = self.rows;
-        let added = if churned { self.rows / 50 } else { 0 };
-        (0..rows + added).filter(move |row| !(churned && *row < rows && row % 100 == 7))
+        let added = match stage {
+            Stage::First => 0,
+            Stage::Churned | Stage::ChurnedInOrder => rows / 50,
+            Stage::Delta => rows / 100,
+        };
+        (0..rows + added).filter(move |row| match stage {
+            _ if *row >= rows => true,
+            Stage::First => true,
+            Stage::Churned | Stage::ChurnedInOrder => row % 100 != 7,
+            Stage::Delta => row % 10 == 3,
+        })
     }
 
-    /// Whether churn changes a row.
+    /// Whether a row has changed since the first step.
     pub(crate) fn is_changed(&self, row: u64) -> bool {
-        self.churned && row % 10 == 3
+        self.stage != Stage::First && row % 10 == 3
     }
 
     /// The id of a row.
@@ -145,10 +193,27 @@ impl TableSpec {
 
     /// Puts a partition's rows in stored order.
     pub(super) fn order(&self, rows: &mut [u32]) {
-        if self.churned && self.family != Family::Dense {
-            (1..rows.len())
-                .for_each(|index| rows.swap(index, (mix(index as u64) % (index as u64 + 1)) as usize));
+        if self.stage == Stage::Churned && self.family != Family::Dense {
+            shuffle(rows, 0);
         }
+        self.group_by_bucket(rows);
+    }
+
+    /// The rows of a `partition`, which are in stored order, as one of the slots has them.
+    pub(super) fn slot_rows<'a>(&self, column: usize, partition: u32, rows: &'a [u32]) -> Cow<'a, [u32]> {
+        match self.slot_ids {
+            SlotIds::LackOne if column > 0 && partition == 0 => rows.get(1..).unwrap_or_default().into(),
+            SlotIds::Shuffled if column > 0 => {
+                let mut rows = rows.to_vec();
+                shuffle(&mut rows, (column as u64) << 40);
+                self.group_by_bucket(&mut rows);
+                rows.into()
+            }
+            _ => rows.into(),
+        }
+    }
+
+    fn group_by_bucket(&self, rows: &mut [u32]) {
         if self.family == Family::EmbeddingVariable {
             rows.sort_by_cached_key(|row| (self.int_id((*row).into()) % BUCKETS) as u16);
         }
@@ -170,7 +235,7 @@ impl TableSpec {
 
     /// The step of a row's last update.
     pub fn version(&self, row: u64, step: u64) -> i64 {
-        let first_step = if self.churned { step / 2 } else { step };
+        let first_step = if self.stage == Stage::First { step } else { step / 2 };
         (if self.is_changed(row) || row >= self.rows {
             step
         } else {

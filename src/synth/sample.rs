@@ -1,6 +1,6 @@
 //! The sample: two steps of a small click-through model. The later step has a few faults to find.
 
-use super::{Family, Fault, Spec, TableSpec};
+use super::{Family, Fault, Spec, Stage, TableSpec};
 use crate::Result;
 use crate::storage::Memory;
 
@@ -9,8 +9,8 @@ const LAYERS: [u64; 5] = [56, 256, 128, 64, 1];
 /// The files of the sample.
 pub fn sample() -> Result<Memory> {
     let mut files = Memory::default();
-    step(12_000, false).write(&mut files)?;
-    let newest = step(24_000, true);
+    step(12_000, Stage::First).write(&mut files)?;
+    let newest = step(24_000, Stage::Churned);
     newest.write(&mut files)?;
     files.0.insert("checkpoint".into(), newest.state().into());
     // The last shard ends with the last table's last slot. One bit of it goes bad in transit.
@@ -24,13 +24,13 @@ pub fn sample() -> Result<Memory> {
     Ok(files)
 }
 
-fn step(step: u64, churned: bool) -> Spec {
+fn step(step: u64, stage: Stage) -> Spec {
     let table = |name: &str, rows, dim, partitions, faults: &[Fault]| TableSpec {
-        churned,
+        stage,
         faults: faults
             .iter()
             .copied()
-            .filter(|fault| churned || matches!(fault, Fault::DeadDimension(_)))
+            .filter(|fault| stage == Stage::Churned || matches!(fault, Fault::DeadDimension(_)))
             .collect(),
         ..TableSpec::new(&format!("input_layer/{name}"), rows, dim, partitions)
     };

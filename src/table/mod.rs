@@ -1,6 +1,7 @@
 //! The one model of an embedding table. Each family of a format recognises one way of storing tables and builds
 //! a [`Table`]; jobs and views never ask which.
 
+mod alignment;
 mod counts;
 pub mod dense;
 mod infer;
@@ -15,6 +16,7 @@ mod tensor;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use alignment::{Alignment, Bulk, CommonRows, CopiedColumn};
 pub use counts::Counting;
 pub use restore::{Mishap, Outcome, Outcomes, Restore, RestoreTarget, Spread};
 pub use routing::{Basis, MoreParts, Router, Routing, Rule, Search, ShardHash};
@@ -219,6 +221,11 @@ impl Table {
     /// The store whose ids are the table's rows.
     pub fn primary(&self) -> &Store {
         &self.stores[0]
+    }
+
+    /// Store `number` as a table of its own.
+    pub(crate) fn store_alone(&self, number: usize) -> Self {
+        Self { stores: vec![self.stores[number].clone()], filtered: None, ..self.clone() }
     }
 
     /// The ids that its admission filter holds back, as a table of their counters.

@@ -1,11 +1,12 @@
 //! Columns that share one list of ids.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-use super::Column;
+use super::{Alignment, Column};
 use crate::array::Keys;
 use crate::stored::{Cells, Checksum};
 
@@ -22,7 +23,9 @@ pub struct Store {
     /// Which ids stand for vacant buckets.
     pub markers: Markers,
     /// The positions that are not live. `None` until they have been counted.
-    pub hidden: Option<RoaringTreemap>,
+    pub hidden: Option<Arc<RoaringTreemap>>,
+    /// Where the table's rows are in it, if a job has found that out.
+    pub alignment: Option<Arc<Alignment>>,
 }
 
 /// Which ids stand for vacant buckets rather than rows.
@@ -54,7 +57,7 @@ pub struct Run {
     /// For each column of the store, its elements, unless these rows lack it.
     pub cells: Vec<Option<Cells>>,
     /// Where the rows are grouped by `id mod n`, the `n + 1` row numbers at which groups start and end.
-    pub bucket_starts: Option<Cells>,
+    pub bucket_starts: Option<Box<Cells>>,
     /// Whether a restore finds these rows by their partition's name, and so cannot move them to another.
     pub is_bound_by_name: bool,
 }
@@ -139,9 +142,9 @@ impl Store {
             run.first = next;
             next = run.positions().end;
         }
-        let mut store = Self { columns, runs, markers, hidden: None };
+        let mut store = Self { columns, runs, markers, hidden: None, alignment: None };
         if store.markers == Markers::None && !store.is_layered() {
-            store.hidden = Some(RoaringTreemap::new());
+            store.hidden = Some(Arc::default());
         }
         store
     }
@@ -175,6 +178,11 @@ impl Store {
         Span { run, rows: 0..self.runs[run].rows() }
     }
 
+    /// The position of the first row of `span`.
+    pub(crate) fn position_of(&self, span: &Span) -> u64 {
+        self.runs[span.run].first + span.rows.start
+    }
+
     /// The number of stored rows, live or not.
     pub(crate) fn stored_rows(&self) -> u64 {
         self.runs.last().map_or(0, |run| run.positions().end)
@@ -205,7 +213,7 @@ impl Store {
 
     /// The stretches of `span` whose rows are live, counted from its start.
     pub(crate) fn live_stretches(&self, span: &Span) -> Vec<Range<usize>> {
-        let start = self.runs[span.run].first + span.rows.start;
+        let start = self.position_of(span);
         let mut stretches = Vec::new();
         let mut from = 0;
         if let Some(hidden) = self.hidden.as_ref().filter(|hidden| !hidden.is_empty()) {

@@ -98,8 +98,20 @@ impl Tensor {
         self.slices.iter().fold(0, |sum, slice| sum.saturating_add(slice.tile.cells.stored_bytes()))
     }
 
+    /// Whether the slices are whole rows that follow each other from the first to the last, as they usually are.
+    fn is_cut_by_rows(&self) -> bool {
+        let end = self.slices.iter().try_fold(0, |row, StoredSlice { tile, .. }| {
+            let follows = tile.start.first() == Some(&row) && tile.shape[1..] == *self.row_shape();
+            follows.then(|| row + tile.shape[0])
+        });
+        end == Some(self.rows())
+    }
+
     /// How the slices fail to cover the tensor exactly once, if they do.
     pub fn flaw(&self) -> Option<Flaw> {
+        if self.is_cut_by_rows() {
+            return None;
+        }
         let tiles: Vec<&Tile> = self.slices.iter().map(|slice| &slice.tile).collect();
         // Sweeping along the axis with the most distinct starts keeps the pairs to compare few.
         let distinct = |axis: &usize| {

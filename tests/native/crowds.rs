@@ -8,7 +8,7 @@ use ckptscope::format::{Checkpoint, Folder, OpenOptions};
 use ckptscope::job::{check, diff};
 use ckptscope::run::{Context, Progress, Threads};
 use ckptscope::storage::Memory;
-use ckptscope::synth::{self, Fault, Spec, TableSpec};
+use ckptscope::synth::{self, Fault, Spec, Stage, TableSpec};
 use futures::executor::block_on;
 
 fn write(files: &mut Memory, step: u64, tables: Vec<TableSpec>) {
@@ -60,7 +60,12 @@ fn each_of_many_tables_is_compared_with_its_own_twin() {
     write(
         &mut files,
         2,
-        crowd().map(|(number, table)| TableSpec { churned: number % 3 == 0, ..table }).collect(),
+        crowd()
+            .map(|(number, table)| TableSpec {
+                stage: if number % 3 == 0 { Stage::Churned } else { Stage::First },
+                ..table
+            })
+            .collect(),
     );
     let (context, checkpoints) = block_on(open(files));
     let pairs =
@@ -69,7 +74,7 @@ fn each_of_many_tables_is_compared_with_its_own_twin() {
     let note = |number: usize, diff: ckptscope::Result<diff::TableDiff>| {
         added[number] = Some(diff.unwrap().added.len())
     };
-    block_on(diff::all_tables(&context, pairs, &diff::DiffOptions::default(), None, note));
+    block_on(diff::all_tables(&context, pairs, &diff::DiffOptions::default(), note));
     let expected = crowd().map(|(number, table)| Some(if number % 3 == 0 { table.rows / 50 } else { 0 }));
     assert_eq!(added, expected.collect::<Vec<_>>());
 }
@@ -84,14 +89,8 @@ fn progress_moves_within_a_long_task() {
     let progress = Progress::observed(move |done, total| log.borrow_mut().push((done, total)));
     let table = || checkpoints[0].tables[0].clone();
     // One task reads both sides, 82 MB.
-    block_on(diff::tables(
-        &Context { progress, ..context },
-        table(),
-        table(),
-        &diff::DiffOptions::default(),
-        None,
-    ))
-    .unwrap();
+    block_on(diff::tables(&Context { progress, ..context }, table(), table(), &diff::DiffOptions::default()))
+        .unwrap();
     let heard = heard.borrow();
     assert!(heard.is_sorted() && heard.last().is_some_and(|(done, total)| done == total), "{heard:?}");
     assert!(heard.windows(2).all(|pair| pair[1].0 - pair[0].0 < 10 << 20), "{heard:?}");

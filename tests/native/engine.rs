@@ -85,7 +85,7 @@ fn rows_json(client: &Client, query: Rows) -> Value {
     let mut rows = Vec::new();
     let head = client.stream(query, |chunk| {
         if let RowsChunk::Lines(lines) = chunk {
-            rows.extend(lines.lines.iter().map(|line| line.to_json(&lines.columns)));
+            rows.extend(lines.lines.iter().map(|line| serde_json::json!(line.as_json(&lines.columns))));
         }
         Ok(())
     });

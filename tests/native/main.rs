@@ -6,7 +6,7 @@ mod common;
 mod corpus;
 mod crowds;
 mod diff;
-mod diff_model;
+
 mod drops;
 mod engine;
 mod export;
@@ -15,7 +15,9 @@ mod hostile;
 mod ids;
 mod inputs;
 mod layers;
+mod linear;
 mod model;
+mod naive;
 mod properties;
 mod reading;
 mod remote;

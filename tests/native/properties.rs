@@ -13,7 +13,7 @@ use ckptscope::run::Context;
 use ckptscope::storage::Memory;
 use ckptscope::stored::Integrity;
 use ckptscope::stored::sstable::Style;
-use ckptscope::synth::{Family, Spec, TableSpec};
+use ckptscope::synth::{Family, Spec, Stage, TableSpec};
 use futures::executor::block_on;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -64,7 +64,7 @@ fn tables() -> impl Strategy<Value = TableSpec> {
             family,
             dtype: if half && family != Family::TfraSideFiles { DType::Float16 } else { DType::Float32 },
             string_keys: strings && matches!(family, Family::Tfra | Family::LookupTable),
-            churned,
+            stage: if churned { Stage::Churned } else { Stage::First },
             ..TableSpec::new("scope/emb", rows, dim, partitions)
         },
     )

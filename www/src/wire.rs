@@ -29,6 +29,8 @@ pub enum Order {
     Drop(Vec<DroppedFile>),
     /// Read from this address, or from the dropped files again.
     Address(Option<Address>),
+    /// The temporary file with this number can be read from the attached `Blob`, or is gone if that is null.
+    Temporary(u64),
     /// Go on with a query that was reported as costly.
     Proceed { id: u32 },
     /// Answer a query. An export's file handle may be attached.

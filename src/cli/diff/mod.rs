@@ -2,7 +2,6 @@
 
 mod print;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::destination::Destination;
@@ -10,12 +9,10 @@ use super::export::{self, FileArgs};
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
 use crate::engine::queries::diff::{Compared, Diff, DiffIds};
-use crate::engine::{At, Event, Ids, Pair, RowSet, Settings};
-use crate::job::diff::{self, DiffList, IdChange, Tolerance};
+use crate::engine::{At, Event, Ids, Pair, RowSet};
+use crate::job::diff::{DiffList, IdChange, Tolerance};
 use crate::job::export::ExportOptions;
 use crate::{Error, ErrorKind, Result, bail, text};
-
-const MEGABYTE: u64 = 1_000_000;
 
 /// Compare two checkpoints: tables by id, tensors element by element
 #[derive(clap::Args)]
@@ -58,27 +55,9 @@ pub(super) struct Args {
     output: Option<String>,
     #[command(flatten)]
     file: FileArgs,
-    #[command(flatten)]
-    room: RoomArgs,
+
     #[command(flatten)]
     open: OpenArgs,
-}
-
-/// Room for comparisons.
-#[derive(clap::Args)]
-pub(super) struct RoomArgs {
-    /// Megabytes for the rows that a comparison joins. More lets more cores work
-    #[arg(long, value_name = "MB", default_value_t = diff::MEMORY / MEGABYTE, value_parser = clap::value_parser!(u64).range(1..=1 << 30))]
-    memory: u64,
-    /// Where to spill tables that do not fit [default: the system's temporary folder]
-    #[arg(long, value_name = "DIR")]
-    temp_dir: Option<PathBuf>,
-}
-
-impl RoomArgs {
-    pub fn settings(&self) -> Settings {
-        Settings { join_memory: self.memory * MEGABYTE, temp_dir: self.temp_dir.clone() }
-    }
 }
 
 fn non_negative(text: &str) -> Result<f64, &'static str> {
@@ -111,7 +90,7 @@ pub(super) fn run(mut args: Args, out: &mut Output) -> Result<Outcome> {
 fn find(args: &mut Args, out: &mut Output) -> Result<(Session, [At; 2])> {
     let may_be_name = args.name.is_none() && args.new.as_ref().is_some_and(|new| !new.contains("://"));
     let paths: Vec<&str> = [Some(&*args.old), args.new.as_deref()].into_iter().flatten().collect();
-    let mut session = Session::new(&paths, args.room.settings(), out)?;
+    let mut session = Session::new(&paths, args.open.room.settings(), out)?;
     let second = may_be_name.then(|| session.steps(1, out));
     let no_checkpoint = match &second {
         Some(Ok(steps)) => steps.meant().err(),
@@ -120,7 +99,7 @@ fn find(args: &mut Args, out: &mut Output) -> Result<(Session, [At; 2])> {
     };
     if no_checkpoint.is_some() {
         args.name = args.new.take();
-        session = Session::new(&[&args.old], args.room.settings(), out)?;
+        session = Session::new(&[&args.old], args.open.room.settings(), out)?;
     }
     let (steps, given) = session.find(0, &args.open, out)?;
     if args.new.is_some() {

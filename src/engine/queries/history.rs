@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rows::{FoundRows, Members};
 use crate::array::Id;
-use crate::engine::{At, CommandLine, Job, Query, RowSet, TableAt, opening};
+use crate::engine::{At, CommandLine, Job, LongQuery, Query, RowSet, TableAt, opening};
 use crate::format::Candidate;
 use crate::job::history::{self, Point};
 use crate::rows::fetch;
@@ -19,8 +19,8 @@ pub struct History {
     pub set: RowSet,
 }
 
-/// What became of each id.
-#[derive(Serialize, Deserialize)]
+/// What became of each of some ids. The command's JSON is one of these with the ids of all chunks.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Histories {
     /// The table's name.
     pub table: String,
@@ -29,7 +29,7 @@ pub struct Histories {
 }
 
 /// What became of one id.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct IdHistory {
     /// The id.
     pub id: Id,
@@ -61,6 +61,7 @@ impl History {
 }
 
 impl Query for History {
+    /// The first ids, which are all unless there are very many. Every id also comes in a chunk.
     type Reply = Histories;
 
     fn command(&self) -> Option<CommandLine> {
@@ -82,10 +83,24 @@ impl Query for History {
             let at = At { label: step.label.clone(), version: step.version(folder), ..self.table.at.clone() };
             job.checkpoint_without_notes(&at).await
         };
-        let trails = history::trace(&job.context, &steps, open, &table, &ids).await;
-        Ok(Histories {
-            table,
-            ids: ids.into_iter().zip(trails).map(|(id, steps)| IdHistory { id, steps }).collect(),
-        })
+        let trails = history::trace(&job.context, &steps, open, &table, &ids).await?;
+        let mut ids = ids.into_iter();
+        let mut first = Histories { table: table.clone(), ids: Vec::new() };
+        for group in 0..trails.groups() {
+            let read = trails.read(&job.context, group).await?.into_iter().zip(&mut ids);
+            let chunk = Histories {
+                table: table.clone(),
+                ids: read.map(|(steps, id)| IdHistory { id, steps }).collect(),
+            };
+            if group == 0 {
+                first = chunk.clone();
+            }
+            job.send(chunk).await?;
+        }
+        Ok(first)
     }
+}
+
+impl LongQuery for History {
+    type Chunk = Histories;
 }

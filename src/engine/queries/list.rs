@@ -130,10 +130,11 @@ impl Query for List {
             Some(Item::Tensor(tensor, kind)) => (Vec::new(), vec![(tensor, kind)]),
             None => (checkpoint.tables.clone(), checkpoint.tensors().collect()),
         };
-        let readied = stream::iter(tables).map(|table| prepare::for_lookup(context, table)).buffered(OVERLAP);
+        let mut readied =
+            stream::iter(tables).map(|table| prepare::for_lookup(context, table)).buffered(OVERLAP);
         let mut problems = checkpoint.problems.clone();
         let mut summaries = Vec::new();
-        for table in readied.collect::<Vec<_>>().await {
+        while let Some(table) = readied.next().await {
             problems.extend_from_slice(&table.problems);
             summaries.push(summary(
                 &table,

@@ -4,6 +4,7 @@ pub mod check;
 pub mod diff;
 pub mod export;
 pub mod history;
+mod lines;
 pub mod list;
 pub mod rows;
 pub mod show;

@@ -5,18 +5,20 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::diff;
+pub use super::lines::{Line, Lines};
 use crate::array::Id;
 use crate::engine::{CommandLine, Ids, Job, LongQuery, Query, RowSet, TableAt};
 use crate::ids::Parsed;
-use crate::job::lookup::{self, Answer, Sought, Status};
+use crate::job::lookup::{self, Sought};
 use crate::job::select::{self, By, Matches};
-use crate::json::{json_form, number};
+use crate::json::json_form;
 use crate::rows::Selection;
-use crate::rows::fetch::{self, Row};
-use crate::table::{Column, Table};
+use crate::rows::align::{self, Aligned};
+use crate::rows::fetch::{self, FetchedRows};
+use crate::table::{Table, steps};
 use crate::{Error, Result};
 
 /// Reads rows.
@@ -71,123 +73,6 @@ impl RowsHead {
 
 json_form!(RowsHead);
 
-/// Neighbouring lines of a set of rows.
-#[derive(Serialize, Deserialize)]
-pub struct Lines {
-    /// The table's columns.
-    pub columns: Vec<Column>,
-    /// Whether the buckets of ids rest on an inferred modulus.
-    pub modulus_is_inferred: bool,
-    /// The number of the first line in the set.
-    pub first: u64,
-    /// The lines.
-    pub lines: Vec<Line>,
-}
-
-/// One line of a set of rows.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub enum Line {
-    /// A stored row.
-    Row {
-        /// The row.
-        row: Row,
-        /// What it was ranked by.
-        score: Option<f64>,
-    },
-    /// An id that was looked up.
-    Id {
-        /// What became of it.
-        answer: Answer,
-        /// The string that it is the hash of.
-        feature: Option<String>,
-    },
-}
-
-impl Line {
-    /// Its id, if that could be read.
-    pub fn id(&self) -> Option<Id> {
-        match self {
-            Self::Row { row, .. } => row.id(),
-            Self::Id { answer, .. } => Some(answer.id.clone()),
-        }
-    }
-
-    /// Its row, if it has one.
-    pub fn row(&self) -> Option<&Row> {
-        match self {
-            Self::Row { row, .. } => Some(row),
-            Self::Id { answer, .. } => answer.row.as_ref(),
-        }
-    }
-
-    /// What it was ranked by.
-    pub fn score(&self) -> Option<f64> {
-        if let Self::Row { score, .. } = self { *score } else { None }
-    }
-
-    /// What became of an id that was looked up.
-    pub fn answer(&self) -> Option<&Answer> {
-        if let Self::Id { answer, .. } = self { Some(answer) } else { None }
-    }
-
-    /// Why it is damaged, or what explains its status.
-    pub fn reason(&self) -> Option<String> {
-        match self {
-            Self::Row { row, .. } => Some(row.integrity().require_undamaged().err()?.message),
-            Self::Id { answer, .. } => answer.reason.clone(),
-        }
-    }
-
-    /// How it got where it is, in words.
-    pub fn route(&self, modulus_is_inferred: bool) -> Vec<String> {
-        match self {
-            Self::Row { row, .. } => vec![format!("stored in {}", row.place)],
-            Self::Id { answer, feature } => {
-                let hash = feature.as_ref().map(|feature| format!("the hash of {feature:?}"));
-                hash.into_iter().chain(answer.route(modulus_is_inferred)).collect()
-            }
-        }
-    }
-
-    /// Whether damage hides any of it.
-    pub fn is_in_doubt(&self) -> bool {
-        match self {
-            Self::Row { row, .. } => row.integrity().require_undamaged().is_err(),
-            Self::Id { answer, .. } => answer.status == Status::Unknown,
-        }
-    }
-
-    /// Its JSON, given the table's `columns`.
-    pub fn to_json(&self, columns: &[Column]) -> Map<String, Value> {
-        let mut fields = Map::from_iter([("id".into(), json!(self.id()))]);
-        match self {
-            Self::Row { row, score } => {
-                fields.insert("partition".into(), row.place.partition.into());
-                fields.extend(score.map(|score| ("score".into(), number(score))));
-                fields.extend(row.to_json(columns));
-            }
-            Self::Id { answer, feature } => {
-                fields.extend([("status".into(), json!(answer.status)), ("columns".into(), json!({}))]);
-                fields.extend(answer.row.iter().flat_map(|row| row.to_json(columns)));
-                let more = [
-                    ("reason", json!(answer.reason)),
-                    ("count", json!(answer.count)),
-                    ("feature", json!(feature)),
-                    ("bucket", json!(answer.bucket)),
-                    ("home", json!(answer.home)),
-                    ("copies", json!(answer.copies)),
-                ];
-                fields.extend(
-                    more.into_iter()
-                        .filter(|(_, value)| !value.is_null())
-                        .map(|(name, value)| (name.into(), value)),
-                );
-            }
-        }
-        fields
-    }
-}
-
 /// A set of rows, worked out.
 #[derive(Serialize)]
 pub(crate) struct FoundRows {
@@ -225,11 +110,7 @@ impl FoundRows {
                         score_name: score_name.map(String::from),
                     }
                 }
-                RowSet::Ids(ids) => {
-                    let parsed = ids.parse(&table)?;
-                    let sought = lookup::search(&job.context, &table, &parsed.ids).await?;
-                    Self { table, members: Members::Sought(sought, parsed), score_name: None }
-                }
+                RowSet::Ids(ids) => Self::of_ids(job, table.clone(), ids.parse(&table)?).await?,
                 RowSet::Compared(pair, list) => {
                     let selection = diff::table_diff(job, pair, &table.name).await?.list(*list);
                     stored(
@@ -241,11 +122,31 @@ impl FoundRows {
             })
         };
         let found = job.result(&(at, set), find).await?;
-        if let Members::Sought(_, parsed) = &found.members {
+        found.tell_notes(job);
+        Ok(found)
+    }
+
+    /// The same for a set that is not needed again. A file of ids may be large, so it is not kept once it is read.
+    async fn taking(job: &Job, at: &TableAt, set: RowSet) -> Result<Rc<Self>> {
+        let RowSet::Ids(ids @ Ids { file: Some(_), .. }) = set else { return Self::of(job, at, &set).await };
+        let table = job.table(at).await?;
+        let parsed = ids.parse(&table)?;
+        drop(ids);
+        let found = Self::of_ids(job, table, parsed).await?;
+        found.tell_notes(job);
+        Ok(Rc::new(found))
+    }
+
+    async fn of_ids(job: &Job, table: Arc<Table>, parsed: Parsed) -> Result<Self> {
+        let sought = lookup::search(&job.context, &table, &parsed.ids).await?;
+        Ok(Self { table, members: Members::Sought(sought, parsed), score_name: None })
+    }
+
+    fn tell_notes(&self, job: &Job) {
+        if let Members::Sought(_, parsed) = &self.members {
             job.note(&parsed.notes);
         }
-        job.note(&found.table.notes);
-        Ok(found)
+        job.note(&self.table.notes);
     }
 
     pub fn count(&self) -> u64 {
@@ -255,32 +156,81 @@ impl FoundRows {
         }
     }
 
+    /// The part of `range` that the set has.
+    fn within(&self, range: Range<u64>) -> Range<u64> {
+        range.start.min(range.end).min(self.count())..range.end.min(self.count())
+    }
+
     /// Reads the lines in `range`, as far as there are any.
     pub async fn read(&self, job: &Job, range: Range<u64>) -> Lines {
-        let table = &self.table;
-        let range = range.start.min(range.end).min(self.count())..range.end.min(self.count());
-        let lines = match &self.members {
+        let range = self.within(range);
+        self.lines(range.start, self.read_from(job, &self.table, range).await.collect())
+    }
+
+    /// Sends the lines in `range`, in chunks.
+    async fn send(&self, job: &Job, range: Range<u64>) -> Result<()> {
+        let range = self.within(range);
+        let reads: Vec<_> =
+            steps(range.clone(), fetch::rows_in_one_read(&job.context, &self.table)).collect();
+        let aligned = if reads.len() > 1 { self.align(job, range).await? } else { self.table.clone().into() };
+        let per_chunk = fetch::rows_at_a_time(&self.table) as usize;
+        for read in reads {
+            let mut lines = self.read_from(job, &aligned.table, read.clone()).await;
+            for first in read.step_by(per_chunk) {
+                job.send(RowsChunk::Lines(self.lines(first, lines.by_ref().take(per_chunk).collect())))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn align(&self, job: &Job, range: Range<u64>) -> Result<Aligned> {
+        match &self.members {
             Members::Stored(Matches { selection, .. }) => {
-                let rows =
-                    fetch::rows(&job.context, table, &selection.positions(table.primary(), range.clone()))
-                        .await;
+                let columns = self.table.columns().map(|(at, _)| at).collect::<Vec<_>>();
+                align::selection(&job.context, &self.table, &columns, selection, &[range]).await
+            }
+            Members::Sought(sought, _) => Ok(lookup::align(
+                &job.context,
+                &self.table,
+                &sought[range.start as usize..range.end as usize],
+            )
+            .await),
+        }
+    }
+
+    /// Reads the rows of the lines in `range` from `table`, which is the set's. Each line is made when it is taken.
+    async fn read_from<'a>(
+        &'a self,
+        job: &Job,
+        table: &'a Arc<Table>,
+        range: Range<u64>,
+    ) -> Box<dyn Iterator<Item = Line> + 'a> {
+        match &self.members {
+            Members::Stored(Matches { selection, .. }) => {
+                let positions = selection.positions(table.primary(), range.clone());
+                let rows = FetchedRows::read_whole(&job.context, table, positions).await.into_rows();
                 let score = |number| selection.score(number).filter(|_| self.score_name.is_some());
-                range.clone().zip(rows).map(|(number, row)| Line::Row { row, score: score(number) }).collect()
+                Box::new(range.zip(rows).map(move |(number, row)| Line::Row { row, score: score(number) }))
             }
             Members::Sought(sought, parsed) => {
                 let numbers = range.start as usize..range.end as usize;
-                let answers = lookup::answer(&job.context, table, &sought[numbers.clone()]).await;
-                let line = |(number, answer)| Line::Id {
-                    answer,
-                    feature: <[String]>::get(&parsed.features, number).cloned(),
-                };
-                numbers.zip(answers).map(line).collect()
+                let answers = lookup::answers(&job.context, table, &sought[numbers.clone()]).await;
+                let feature = |number: usize| parsed.features.get(number).cloned();
+                Box::new(
+                    numbers
+                        .zip(answers)
+                        .map(move |(number, answer)| Line::Id { answer, feature: feature(number) }),
+                )
             }
-        };
+        }
+    }
+
+    fn lines(&self, first: u64, lines: Vec<Line>) -> Lines {
         Lines {
-            columns: table.columns().map(|(_, column)| column.clone()).collect(),
-            modulus_is_inferred: table.routing.modulus_is_inferred(),
-            first: range.start,
+            columns: self.table.columns().map(|(_, column)| column.clone()).collect(),
+            modulus_is_inferred: self.table.routing.modulus_is_inferred(),
+            first,
             lines,
         }
     }
@@ -312,7 +262,7 @@ impl Query for Rows {
     }
 
     async fn answer(self, job: &Job) -> Result<RowsHead> {
-        let found = FoundRows::of(job, &self.table, &self.set).await?;
+        let found = FoundRows::taking(job, &self.table, self.set).await?;
         let table = &found.table;
         let matches = if let Members::Stored(matches) = &found.members { Some(matches) } else { None };
         let head = RowsHead {
@@ -327,11 +277,7 @@ impl Query for Rows {
             score_name: found.score_name.clone(),
         };
         job.send(RowsChunk::Head(head.clone())).await?;
-        let end = self.range.end.min(head.count);
-        let per_chunk = fetch::rows_at_a_time(table);
-        for first in (self.range.start..end).step_by(per_chunk as usize) {
-            job.send(RowsChunk::Lines(found.read(job, first..end.min(first + per_chunk)).await)).await?;
-        }
+        found.send(job, self.range).await?;
         Ok(head)
     }
 }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{slots, unreadable, with_rows};
+use super::slots::{self, SlotIds};
+use super::{unreadable, with_rows};
 use crate::problem::{Problem, ProblemKind};
-use crate::rows::{Examples, buckets, fetch, id_set, prepare, verify};
+use crate::rows::by_id::Homes;
+use crate::rows::repeats::{self, Repeats};
+use crate::rows::{Examples, buckets, fetch, prepare, verify};
 use crate::run::{Context, Round, plan};
-use crate::table::{Basis, Rule, Search, Span, Table};
+use crate::table::{Basis, ColumnAt, Rule, Search, Span, Table};
 use crate::{Result, text};
 
 /// An inferred rule that more than one id in this many breaks is not the table's rule.
@@ -39,13 +42,11 @@ async fn outside_buckets(context: &Context, table: &Table) -> Option<Problem> {
     for (number, store) in table.stores.iter().enumerate() {
         let outside = buckets::outside(context, store).await;
         if outside.count > 0 {
-            let slot = store.columns.first().filter(|_| number > 0).map(|column| column.name.clone());
+            let (slot, place) = slot_of(table, number);
             let message = format!(
-                "{} of the {} of {}{} lie outside its bucket offsets",
+                "{} of the {} of {place} lie outside its bucket offsets",
                 text::count(outside.count),
                 text::counted(store.stored_rows(), "row"),
-                slot.as_ref().map(|slot| format!("{slot} of ")).unwrap_or_default(),
-                table.name
             );
             let advice = "A restore goes by the offsets, so these rows are never restored, and it raises no error. They \
                           can be read here: export them, and load them again.";
@@ -85,59 +86,74 @@ async fn find(context: &Context, table: &Arc<Table>, problems: &mut Vec<Problem>
     }
     // Where every id is at home, equal ids are in one partition.
     let is_correctly_routed = rule.is_some() && misplaced.count == 0 && table.overlaps().is_empty();
-    for (number, store) in table.stores.iter().enumerate() {
-        if number > 0 && slots::is_in_step(context, table, number).await {
+    let homes = if is_correctly_routed { Homes::Verified } else { Homes::Untested };
+    let repeats = repeats::find(context, table, 0, homes).await?;
+    let has_repeats = repeats.surplus > 0;
+    problems.extend(repeated(table, 0, repeats));
+    slot_findings(context, table, has_repeats, problems).await
+}
+
+/// The slot that store `number` holds, unless it is the first, and what to call the store.
+fn slot_of(table: &Table, number: usize) -> (Option<String>, String) {
+    let column =
+        table.stores[number].columns.first().filter(|_| number > 0).map(|column| column.name.clone());
+    let place = column.as_ref().map_or(table.name.clone(), |column| format!("{column} of {}", table.name));
+    (column, place)
+}
+
+fn repeated(table: &Table, number: usize, Repeats { surplus, ids }: Repeats) -> Option<Problem> {
+    let (column, place) = slot_of(table, number);
+    let message = format!("{place} has {} with an id that is already stored", text::counted(surplus, "row"));
+    let problem = table.restore.outcomes.duplicate_id.problem(ProblemKind::DuplicateId, message);
+    (surplus > 0).then(|| Problem { ids, count: Some(surplus), column, ..problem.about(&table.name) })
+}
+
+async fn slot_findings(
+    context: &Context,
+    table: &Arc<Table>,
+    has_repeats: bool,
+    problems: &mut Vec<Problem>,
+) -> Result<()> {
+    let is_sound = |store: &usize| {
+        table.require_undamaged(&context.reader.ledger, &[ColumnAt { store: *store, column: 0 }]).is_ok()
+    };
+    let stores =
+        (1..table.stores.len()).filter(|store| !table.stores[*store].has_checksums_of(table.primary()));
+    let sound: Vec<usize> = stores.clone().filter(is_sound).collect();
+    let compared = slots::compare(context, table, &sound, has_repeats).await;
+    let mut compared = match compared {
+        Err(_) if !sound.iter().all(is_sound) => {
+            let sound: Vec<usize> = sound.into_iter().filter(is_sound).collect();
+            slots::compare(context, table, &sound, has_repeats).await?
+        }
+        compared => compared?,
+    };
+    for number in stores {
+        if !is_sound(&number) {
+            // Only the repeats in its sound runs can be told.
+            verify::all(context, table.stores[number].runs.iter().map(|run| &run.keys)).await;
+            problems.extend(repeated(
+                table,
+                number,
+                repeats::find(context, table, number, Homes::Untested).await?,
+            ));
             continue;
         }
-        let by_partition = is_correctly_routed
-            && (number == 0 || misplaced_in(context, table, number, rule).await?.count == 0);
-        let column = store.columns.first().filter(|_| number > 0).map(|column| column.name.clone());
-        let place = column.as_ref().map_or(name.clone(), |column| format!("{column} of {name}"));
-        let repeats = id_set::repeats(context, table, number, by_partition).await?;
-        if repeats.surplus > 0 {
-            let message = format!(
-                "{place} has {} with an id that is already stored",
-                text::counted(repeats.surplus, "row")
-            );
-            let problem = outcomes.duplicate_id.problem(ProblemKind::DuplicateId, message);
-            let ids = repeats.ids.iter().take(Examples::MOST).collect();
-            problems.push(Problem {
-                ids,
-                count: Some(repeats.surplus),
-                column: column.clone(),
-                ..problem.about(name)
-            });
-        }
-        if number == 0
-            || table
-                .require_undamaged(
-                    &context.reader.ledger,
-                    &[crate::table::ColumnAt { store: number, column: 0 }],
-                )
-                .is_err()
-        {
-            continue;
-        }
-        let (lacking, extra) = slots::compare(context, table, number, by_partition).await?;
+        let Some(SlotIds { lacking, extra, repeats }) = compared.remove(&number) else { continue };
+        problems.extend(repeated(table, number, repeats));
+        let (column, place) = slot_of(table, number);
+        let outcomes = &table.restore.outcomes;
         let sides = [
-            (
-                lacking,
-                table.primary(),
-                &outcomes.slot_lacks_ids,
-                ProblemKind::SlotLacksIds,
-                ["lacks", "the table has"],
-            ),
-            (extra, store, &outcomes.slot_extra_ids, ProblemKind::SlotExtraIds, ["has", "the table lacks"]),
+            (lacking, 0, &outcomes.slot_lacks_ids, ProblemKind::SlotLacksIds, ["lacks", "the table has"]),
+            (extra, number, &outcomes.slot_extra_ids, ProblemKind::SlotExtraIds, ["has", "the table lacks"]),
         ];
-        for (rows, side, outcome, kind, [verb, other]) in
+        for (rows, store, outcome, kind, [verb, other]) in
             sides.into_iter().filter(|(rows, ..)| rows.count > 0)
         {
-            let problem = outcome
-                .problem(kind, format!("{place} {verb} {} that {other}", text::counted(rows.count, "id")));
-            problems.push(Problem {
-                column: column.clone(),
-                ..with_rows(context, problem, table, side, &rows).await
-            });
+            let message = format!("{place} {verb} {} that {other}", text::counted(rows.count, "id"));
+            let problem =
+                with_rows(context, outcome.problem(kind, message), table, &table.stores[store], &rows).await;
+            problems.push(Problem { column: column.clone(), ..problem });
         }
     }
     Ok(())
@@ -151,7 +167,7 @@ async fn settle_rule(context: &Context, table: &Arc<Table>) -> Result<(Option<Ru
         None
     };
     let mut rule = table.routing.rule.or(stated);
-    let mut misplaced = misplaced_in(context, table, 0, rule).await?;
+    let mut misplaced = misplaced_in(context, table, rule).await?;
     if misplaced.count == 0 || table.routing.basis == Basis::Stated {
         return Ok((rule, misplaced));
     }
@@ -165,7 +181,7 @@ async fn settle_rule(context: &Context, table: &Arc<Table>) -> Result<(Option<Ru
     if let Some(other) =
         table.routing.infer(&table.partitions, &sample).rule.filter(|other| Some(*other) != rule)
     {
-        let fewer = misplaced_in(context, table, 0, Some(other)).await?;
+        let fewer = misplaced_in(context, table, Some(other)).await?;
         if fewer.count < misplaced.count {
             (rule, misplaced) = (Some(other), fewer);
         }
@@ -176,14 +192,9 @@ async fn settle_rule(context: &Context, table: &Arc<Table>) -> Result<(Option<Ru
     ))
 }
 
-/// Reads all ids of a store, which verifies them, and gives those that break `rule`.
-async fn misplaced_in(
-    context: &Context,
-    table: &Arc<Table>,
-    number: usize,
-    rule: Option<Rule>,
-) -> Result<Examples> {
-    let store = &table.stores[number];
+/// Reads all ids of the table, which verifies them, and gives those that break `rule`.
+async fn misplaced_in(context: &Context, table: &Arc<Table>, rule: Option<Rule>) -> Result<Examples> {
+    let store = table.primary();
     let mut all = Examples::default();
     let sound = |run: usize| context.reader.ledger.of(&store.runs[run].keys).require_undamaged().is_ok();
     let Some(rule) = rule else {
@@ -194,10 +205,8 @@ async fn misplaced_in(
         store,
         (0..store.runs.len()).filter(|run| sound(*run)).map(|run| store.span(run)).collect(),
     );
-    let found: Vec<_> = context
-        .run(FindMisplaced { table: table.clone(), store: number, rule, spans: spans.clone() })
-        .collect()
-        .await;
+    let found: Vec<_> =
+        context.run(FindMisplaced { table: table.clone(), rule, spans: spans.clone() }).collect().await;
     for (_, found) in spans.iter().zip(found).filter(|(span, _)| sound(span.run)) {
         all.merge(&found?);
     }
@@ -207,7 +216,6 @@ async fn misplaced_in(
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FindMisplaced {
     table: Arc<Table>,
-    store: usize,
     rule: Rule,
     spans: Vec<Span>,
 }
@@ -216,11 +224,11 @@ impl Round for FindMisplaced {
     type Output = Examples;
 
     fn costs(&self) -> Vec<u64> {
-        plan::key_costs(&self.table.stores[self.store], &self.spans)
+        plan::key_costs(self.table.primary(), &self.spans)
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Examples> {
-        let store = &self.table.stores[self.store];
+        let store = self.table.primary();
         let span = &self.spans[task];
         let mut found = Examples::default();
         let number = store.runs[span.run].partition;

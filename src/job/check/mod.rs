@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub(crate) use ids::FindMisplaced;
 use serde::{Deserialize, Serialize};
-pub(crate) use slots::{CompareIds, MatchIds};
+pub(crate) use slots::CompareIds;
 use values::Subject;
 
 use crate::format::{Candidate, Checkpoint, Item};
@@ -140,7 +140,7 @@ impl TableJob for Examination {
 
     fn cells(&self) -> Vec<&Cells> {
         let runs = self.table.stores.iter().flat_map(|store| &store.runs);
-        runs.flat_map(|run| run.all_cells().chain(&run.bucket_starts)).collect()
+        runs.flat_map(|run| run.all_cells().chain(run.bucket_starts.as_deref())).collect()
     }
 
     async fn run(&self, context: &Context) -> Vec<Problem> {

@@ -1,150 +1,164 @@
-//! Compares a table's ids with those of a slot that has its own.
+//! Compares a table's ids with those of the slots that have their own.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::array::{Array, KeySet, Keys};
-use crate::rows::Examples;
-use crate::rows::id_set::{self, Share};
-use crate::run::{Context, Round, plan};
-use crate::table::{Run, Span, Store, Table};
+use crate::array::KeySet;
+use crate::rows::align::in_order::{self, Matched};
+use crate::rows::by_id::{Groups, Held, Homes, RowBlock, Side};
+use crate::rows::locate::locate;
+use crate::rows::repeats::Repeats;
+use crate::rows::{Examples, fetch};
+use crate::run::{Context, Round};
+use crate::table::Table;
 
-/// Whether store `number` lists the table's ids in the table's order, as it nearly always does.
-pub(super) async fn is_in_step(context: &Context, table: &Arc<Table>, number: usize) -> bool {
-    let primary = table.primary();
-    let other = &table.stores[number];
-    let outline = |run: &Run| (run.partition, run.layer, run.rows());
-    if other.has_checksums_of(primary) {
-        return true;
-    } else if primary.hidden != other.hidden
-        || !primary.runs.iter().map(outline).eq(other.runs.iter().map(outline))
-    {
-        return false;
-    }
-    let spans = plan::key_tasks(primary, (0..primary.runs.len()).map(|run| primary.span(run)).collect());
-    context
-        .run(MatchIds { table: table.clone(), store: number, spans })
-        .all(async |same| same == Ok(true))
-        .await
+/// How a slot's ids differ from its table's.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct SlotIds {
+    /// The table's rows whose ids it lacks.
+    pub lacking: Examples,
+    /// Its rows whose ids the table lacks.
+    pub extra: Examples,
+    /// The ids that it holds more than once.
+    pub repeats: Repeats,
 }
 
-/// Tests whether a store has the same ids as the table, row by row.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct MatchIds {
-    table: Arc<Table>,
-    store: usize,
-    spans: Vec<Span>,
-}
-
-impl Round for MatchIds {
-    type Output = bool;
-
-    fn costs(&self) -> Vec<u64> {
-        plan::key_costs(self.table.primary(), &self.spans).into_iter().map(|cost| 2 * cost).collect()
-    }
-
-    async fn run(&self, task: usize, context: &Context) -> Result<bool> {
-        let span = &self.spans[task];
-        let open = async |store: usize| {
-            let keys = &self.table.stores[store].runs[span.run].keys;
-            Ok::<_, crate::Error>((
-                context.reader.cursor(keys, span.rows.clone()).await?,
-                Array::new(keys.dtype),
-            ))
-        };
-        let mut sides = [open(0).await?, open(self.store).await?];
-        for step in span.chunks(plan::STEP_BYTES / 8) {
-            for (cursor, ids) in &mut sides {
-                cursor.next(step.len(), ids).await?;
-            }
-            if sides[0].1 != sides[1].1 {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-}
-
-/// The table's rows whose ids store `number` lacks, and that store's rows whose ids the table lacks.
+/// How each of `stores` differs from the table, in which ids repeat or not. Those that list the table's ids in the
+/// table's order, as they nearly always do, are left out.
 pub(super) async fn compare(
     context: &Context,
     table: &Arc<Table>,
-    number: usize,
-    by_partition: bool,
-) -> Result<(Examples, Examples)> {
-    let mut sides = Vec::new();
-    for (held, probed) in [(number, 0), (0, number)] {
-        let store = &table.stores[held];
-        // A partition that is empty on the held side has no share, and would go unseen.
-        let filled =
-            |store: &Store, partition| store.runs[store.runs_of(partition)].iter().any(|run| run.rows() > 0);
-        let by_partition = by_partition
-            && (0..table.partitions.len())
-                .all(|partition| filled(store, partition) || !filled(&table.stores[probed], partition));
-        let mut shares = id_set::shares(table, store, by_partition, |_| true);
-        if shares.is_empty() {
-            shares.push(Share { runs: 0..0, number: 0, of: 1, ids: 0 });
+    stores: &[usize],
+    has_repeats: bool,
+) -> Result<BTreeMap<usize, SlotIds>> {
+    let partitions: Vec<usize> = (0..table.partitions.len()).collect();
+    let mut found = BTreeMap::new();
+    let mut others = Vec::new();
+    for number in stores.iter().copied() {
+        let matched = match in_order::is_possible(table, number) {
+            true => in_order::compare(context, table, number, &partitions).await?,
+            false => None,
+        };
+        match matched {
+            Some(matched) if matched.is_row_for_row => {}
+            Some(matched) if !has_repeats => {
+                found.insert(number, nearly_in_order(context, table, number, matched).await?);
+            }
+            _ => others.push(number),
         }
-        let mut results =
-            context.run(CompareIds { table: table.clone(), held, probed, by_partition, shares });
-        let mut all = Examples::default();
-        while let Some(found) = results.next().await.transpose()? {
-            all.merge(&found);
-        }
-        sides.push(all);
     }
-    Ok((sides.remove(0), sides.remove(0)))
+    if !others.is_empty() {
+        found.extend(others.iter().copied().zip(by_id(context, table, &others).await?));
+    }
+    Ok(found)
 }
 
-/// Holds a share of one store's ids, and finds the rows of another whose ids are not among them.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct CompareIds {
-    table: Arc<Table>,
-    held: usize,
-    probed: usize,
-    by_partition: bool,
-    shares: Vec<Share>,
+/// No id of the table repeats, so only the rows that are out of order need a look.
+async fn nearly_in_order(
+    context: &Context,
+    table: &Arc<Table>,
+    number: usize,
+    matched: Matched,
+) -> Result<SlotIds> {
+    let [ours, theirs] = &matched.others;
+    let our_ids = fetch::keys(context, table.primary(), ours).await.in_order()?;
+    let their_ids = fetch::keys(context, &table.stores[number], theirs).await.in_order()?;
+    let our_set = KeySet::from(our_ids.clone());
+    let mut found = SlotIds::default();
+    let mut their_set = KeySet::with_capacity(theirs.len());
+    let are_first: Vec<bool> = (0..theirs.len()).map(|row| their_set.insert(&their_ids, row).1).collect();
+    for row in (0..ours.len()).filter(|row| their_set.find(&our_ids, *row).is_none()) {
+        found.lacking.push(ours[row]);
+    }
+    let unmatched: Vec<usize> =
+        (0..theirs.len()).filter(|row| our_set.find(&their_ids, *row).is_none()).collect();
+    let mut is_repeat: Vec<bool> = are_first.iter().map(|is_first| !is_first).collect();
+    for (row, in_table) in unmatched.iter().zip(locate(context, table, 0, &their_ids.pick(&unmatched)).await)
+    {
+        in_table.doubt.clone().map_or(Ok(()), Err)?;
+        // The table's row is not among the others, so the slot has this id in its usual place too.
+        match in_table.position().filter(|position| !table.primary().is_hidden(*position)) {
+            Some(_) => is_repeat[*row] = true,
+            None => found.extra.push(theirs[*row]),
+        }
+    }
+    (0..theirs.len()).filter(|row| is_repeat[*row]).for_each(|row| found.repeats.push(their_ids.get(row)));
+    Ok(found)
 }
+
+async fn by_id(context: &Context, table: &Arc<Table>, stores: &[usize]) -> Result<Vec<SlotIds>> {
+    // A slot's id is held if the table lacks it. One slot is read after another, so they share that memory.
+    let slot = |(number, store): (usize, &usize)| match number {
+        0 => Side::of_store(table, *store).holding_ids(),
+        _ => Side::of_store(table, *store),
+    };
+    let sides =
+        [Side::of_store(table, 0).holding_rows()].into_iter().chain(stores.iter().enumerate().map(slot));
+    let (groups, _spill) = Groups::of(context, sides.collect(), Homes::Untested).await?;
+    let mut all: Vec<SlotIds> = stores.iter().map(|_| SlotIds::default()).collect();
+    let mut results = context.run(CompareIds(groups));
+    while let Some(parts) = results.next().await.transpose()? {
+        for (all, part) in all.iter_mut().zip(parts) {
+            all.lacking.merge(&part.lacking);
+            all.extra.merge(&part.extra);
+            all.repeats.merge(part.repeats);
+        }
+    }
+    Ok(all)
+}
+
+/// Holds a group's ids of the table, which is the first side, and streams those of each slot past them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CompareIds(Groups);
 
 impl Round for CompareIds {
-    type Output = Examples;
+    type Output = Vec<SlotIds>;
 
     fn costs(&self) -> Vec<u64> {
-        self.shares.iter().map(|share| 2 * share.cost(&self.table.stores[self.held])).collect()
+        self.0.costs()
     }
 
-    fn most_at_once(&self) -> usize {
-        Context::fitting(id_set::SHARE_BYTES)
+    fn task_memory(&self) -> u64 {
+        self.0.task_memory()
     }
 
-    async fn run(&self, task: usize, context: &Context) -> Result<Examples> {
-        let held = &self.table.stores[self.held];
-        let probed = &self.table.stores[self.probed];
-        let share = &self.shares[task];
-        let mut ids = KeySet::with_capacity(share.ids as usize);
-        let mut found = Examples::default();
-        for run in share.runs.clone() {
-            let hold = |_, keys: &Keys| {
-                for index in (0..keys.len()).filter(|index| share.has(keys.codes[*index])) {
-                    ids.insert(keys, index);
-                }
+    async fn run(&self, task: usize, context: &Context) -> Result<Vec<SlotIds>> {
+        let groups = &self.0;
+        let mut held = Held::new(&groups.sides[0]);
+        // For each id that the table repeats, its further rows.
+        let mut further = BTreeMap::<usize, Examples>::new();
+        held.fill(context, groups, task, |id, position| further.entry(id).or_default().push(position))
+            .await?;
+        let mut all = Vec::new();
+        for side in 1..groups.sides.len() {
+            let mut found = SlotIds::default();
+            let mut is_met = vec![false; held.len()];
+            let mut extra = KeySet::with_capacity(0);
+            let mut visit = |block: &RowBlock, selected: &mut Vec<usize>| {
+                held.find(block, selected, |row, id| {
+                    let is_repeat = match id {
+                        Some(id) => std::mem::replace(&mut is_met[id], true),
+                        None => {
+                            found.extra.push(block.positions[row]);
+                            !extra.insert(&block.rows.keys, row).1
+                        }
+                    };
+                    if is_repeat {
+                        found.repeats.push(block.rows.keys.get(row));
+                    }
+                });
             };
-            plan::scan_keys(&context.reader, held, &held.span(run), hold).await?;
+            groups.feed(context, task, side, &mut visit).await?;
+            for id in (0..held.len()).filter(|id| !is_met[*id]) {
+                found.lacking.push(held.rows.positions[id]);
+                further.get(&id).inspect(|rows| found.lacking.merge(rows));
+            }
+            all.push(found);
         }
-        let partition =
-            held.runs[share.runs.clone()].first().filter(|_| self.by_partition).map(|run| run.partition);
-        for run in partition.map_or(0..probed.runs.len(), |partition| probed.runs_of(partition)) {
-            let probe = |step: Span, keys: &Keys| {
-                let live = probed.live_stretches(&step).into_iter().flatten();
-                let unheld =
-                    live.filter(|index| share.has(keys.codes[*index]) && ids.find(keys, *index).is_none());
-                unheld.for_each(|index| found.push(probed.runs[run].first + step.rows.start + index as u64));
-            };
-            plan::scan_keys(&context.reader, probed, &probed.span(run), probe).await?;
-        }
-        Ok(found)
+        Ok(all)
     }
 }

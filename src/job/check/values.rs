@@ -176,7 +176,7 @@ async fn absurd_rows(
     Scanned { at, peaks, .. }: &Scanned,
     least: f64,
 ) -> Examples {
-    let alone = Arc::new(Table { stores: vec![table.stores[at.store].clone()], ..table.clone() });
+    let alone = Arc::new(table.store_alone(at.store));
     let spans = peaks.iter().filter(|(_, peak)| *peak >= least).map(|(span, _)| span.clone()).collect();
     let condition = Condition::at_least(Measure::Peak(ColumnAt { store: 0, ..*at }), least);
     let matches = select::filter(context, &alone, vec![condition], spans).await;

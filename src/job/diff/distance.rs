@@ -44,7 +44,9 @@ impl Differences {
 /// Unlike `f64::max`, this keeps a NaN.
 #[inline]
 pub(super) fn larger(a: f64, b: f64) -> f64 {
-    if b > a || b.is_nan() { b } else { a }
+    // The first is a selection, where a branch would often be mispredicted.
+    let larger = if b > a { b } else { a };
+    if b.is_nan() { b } else { larger }
 }
 
 impl Tolerance {

@@ -1,20 +1,19 @@
-//! The hash join: a task holds its share of the old rows, and streams the new ones past them.
+//! The hash join: a task holds one group's old rows, and streams the new ones past them.
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
+use super::TableDiff;
 use super::distance::{self, Differences, Tolerance};
-use super::feed::{self, RowBlock, RowNumbers, Side};
-use super::held::{Alike, Held, OVERLAP};
-use super::plan::{self, JoinTask, RowSource};
 use super::slices::{Grid, Meetings};
-use super::{DiffOptions, TableDiff};
 use crate::Result;
 use crate::array::{KeySet, Sieve};
 use crate::rows::batch::BatchColumn;
-use crate::rows::id_set::retain;
+use crate::rows::by_id::{Alike, Groups, Held, RowBlock, retain};
+use crate::rows::positions::{Ascending, Union};
 use crate::run::{Context, Round};
 
 /// What a join is to find out.
@@ -27,110 +26,69 @@ pub(super) enum JoinGoal {
     Rows,
 }
 
+/// Joins the old and the new side of `groups`.
+pub(super) async fn run(
+    context: &Context,
+    groups: Groups,
+    goal: JoinGoal,
+    tolerance: Option<Tolerance>,
+) -> Result<(TableDiff, Meetings)> {
+    let mut whole = TableDiff::empty(&groups.sides);
+    let mut meetings = Meetings::default();
+    let mut lists = <[Union; 3]>::default();
+    let mut parts = context.run(JoinRows { goal, groups, tolerance, spare: Mutex::default() });
+    while let Some((mut part, met)) = parts.next().await.transpose()? {
+        for (all, list) in lists.iter_mut().zip([&mut part.added, &mut part.removed, &mut part.changed]) {
+            all.add(std::mem::take(list));
+        }
+        whole.merge(part);
+        meetings.merge(met);
+    }
+    [whole.added, whole.removed, whole.changed] = lists.map(Union::finish);
+    Ok((whole, meetings))
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct JoinRows {
-    purpose: JoinGoal,
-    sides: [Side; 2],
-    tasks: Vec<JoinTask>,
+    goal: JoinGoal,
+    groups: Groups,
     tolerance: Option<Tolerance>,
-    memory: u64,
     /// The memory of finished tasks. Fresh pages cost about as much as the join itself.
     #[serde(skip)]
     spare: Mutex<Vec<Held>>,
-}
-
-impl JoinRows {
-    pub(super) fn new(
-        sides: [Side; 2],
-        tasks: Vec<JoinTask>,
-        purpose: JoinGoal,
-        options: &DiffOptions,
-    ) -> Self {
-        Self {
-            purpose,
-            sides,
-            tasks,
-            tolerance: options.tolerance,
-            memory: options.memory,
-            spare: Mutex::default(),
-        }
-    }
-
-    /// Calls `visit` with the rows of one side that `task` owns, in stored order.
-    async fn feed(
-        &self,
-        context: &Context,
-        task: &JoinTask,
-        side: usize,
-        visit: &mut dyn FnMut(&RowBlock, &mut RowNumbers),
-    ) -> Result<()> {
-        let context = &if task.verifies[side] { context.clone() } else { context.trusting() };
-        let old = &self.sides[0].table;
-
-        match &task.inputs[side] {
-            RowSource::Spilled(None) => {}
-            RowSource::Spilled(Some(file)) => feed::unspill(context, file, visit).await?,
-            RowSource::Stored(spans) => {
-                for (span, mixed) in spans {
-                    let router = old.router().filter(|_| *mixed);
-                    let mut narrow = |block: &RowBlock, selected: &mut RowNumbers| {
-                        let codes = &block.rows.keys.codes;
-                        task.share.narrow(selected, &block.rows.keys);
-                        if let Some(router) = &router {
-                            retain(selected, |row| plan::group_of(router, old, codes[row]) == task.group);
-                        }
-                        visit(block, selected);
-                    };
-                    self.sides[side].stream(context, span, &mut narrow).await?;
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Round for JoinRows {
     type Output = (TableDiff, Meetings);
 
     fn costs(&self) -> Vec<u64> {
-        self.tasks.iter().map(|task| task.cost).collect()
+        self.groups.costs()
     }
 
-    fn most_at_once(&self) -> usize {
-        let largest = self.tasks.iter().map(|task| task.memory).max().unwrap_or(0);
-        (self.memory / (largest + largest / 16 + (4 << 20))).clamp(1, 1 << 10) as usize
+    fn task_memory(&self) -> u64 {
+        self.groups.task_memory()
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {
-        let task = &self.tasks[task];
         let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut held = spare().pop().unwrap_or_else(|| Held::new(&self.sides[0]));
-        held.reset(task.share.ids as usize);
+        let mut held = spare().pop().unwrap_or_else(|| Held::new(&self.groups.sides[0]));
         let mut duplicates = 0;
-        self.feed(context, task, 0, &mut |block, selected| {
-            duplicates += held.add(&self.sides[0], block, selected)
-        })
-        .await?;
-        // A slice meets mostly ids of other slices.
-        let sieve = matches!(self.purpose, JoinGoal::Rows).then(|| {
-            let mut sieve = Sieve::with_capacity(held.ids.keys().len());
-            for code in &held.ids.keys().codes {
-                sieve.insert(*code);
-            }
-            sieve
-        });
+        held.fill(context, &self.groups, task, |_, _| duplicates += 1).await?;
+        // A slice meets many ids of other slices.
+        let sieve = matches!(self.goal, JoinGoal::Rows).then(|| Sieve::of(&held.ids.keys().codes));
         // A later copy of a new id may be the one that counts, so if there is any, the new side is streamed again.
         let mut best_copies = HashMap::new();
         let mut diff = loop {
             let known = best_copies.len();
             let mut probe = NewRowsPass::new(self, &held, &mut best_copies);
-            self.feed(context, task, 1, &mut |block, selected| {
-                if let Some(sieve) = &sieve {
-                    retain(selected, |row| sieve.may_have(block.rows.keys.codes[row]));
-                }
-                selected.chunks(OVERLAP).for_each(|rows| probe.compare(block, rows))
-            })
-            .await?;
+            self.groups
+                .feed(context, task, 1, &mut |block, selected| {
+                    if let Some(sieve) = &sieve {
+                        retain(selected, |row| sieve.may_have(block.rows.keys.codes[row]));
+                    }
+                    probe.compare(block, selected)
+                })
+                .await?;
             let diff = probe.finish();
             if best_copies.len() == known {
                 break diff;
@@ -146,7 +104,10 @@ impl Round for JoinRows {
 #[inline]
 fn equal(a: &[u8], b: &[u8]) -> bool {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-    a.iter().zip(b).all(|(a, b)| a == b) && a_rest.iter().eq(b_rest)
+    let ((a_words, a_rest), (b_words, b_rest)) = (a_rest.as_chunks::<4>(), b_rest.as_chunks::<4>());
+    a.iter().zip(b).all(|(a, b)| a == b)
+        && a_words.iter().zip(b_words).all(|(a, b)| a == b)
+        && a_rest.iter().zip(b_rest).all(|(a, b)| a == b)
 }
 
 /// One pass over a task's new rows.
@@ -162,6 +123,9 @@ struct NewRowsPass<'a> {
     /// Whether `best_copies` has met every copy but the first of each id.
     second: bool,
     meetings: Meetings,
+    /// The positions of the added rows, and of the changed ones.
+    added_rows: Ascending,
+    changed_rows: Ascending,
     floor: f64,
     diff: TableDiff,
 }
@@ -171,42 +135,23 @@ impl<'a> NewRowsPass<'a> {
         Self {
             held,
             round,
-            met: vec![0; held.ids.keys().len().div_ceil(64)],
+            met: vec![0; held.len().div_ceil(64)],
             added: KeySet::with_capacity(0),
             second: !best_copies.is_empty(),
             best_copies,
             meetings: Meetings::default(),
+            added_rows: Ascending::default(),
+            changed_rows: Ascending::default(),
             floor: 0.0,
-            diff: TableDiff::empty(&round.sides),
+            diff: TableDiff::empty(&round.groups.sides),
         }
     }
 
     fn compare(&mut self, block: &RowBlock, rows: &[usize]) {
-        let keys = &block.rows.keys;
         let held = self.held;
-        let mut likely = [0; OVERLAP];
-        let mut numbers = [0; OVERLAP];
-        let mut count = 0;
-        held.ids.warm(rows.iter().map(|row| keys.codes[*row]));
-        for row in rows {
-            match held.ids.guess(keys.codes[*row]) {
-                Some(number) => {
-                    likely[count] = *row;
-                    numbers[count] = number;
-                    count += 1;
-                }
-                None => self.note_added(block, *row),
-            }
-        }
-        held.warm(&numbers[..count]);
         let alike = held.alike_columns(block);
-        for (row, guess) in likely.into_iter().zip(numbers).take(count) {
-            let found =
-                if held.ids.keys().same(guess, keys, row) { Some(guess) } else { held.ids.find(keys, row) };
-            let Some(number) = found else {
-                self.note_added(block, row);
-                continue;
-            };
+        held.find(block, rows, |row, found| {
+            let Some(number) = found else { return self.note_added(block, row) };
             let word = &mut self.met[number / 64];
             let bit = 1 << (number % 64);
             let first = std::mem::replace(word, *word | bit) & bit == 0;
@@ -214,23 +159,24 @@ impl<'a> NewRowsPass<'a> {
                 equal(&old[number * size..][..*size], &new[row * size..][..*size])
             };
             if !self.counts(number, first, block, row) {
-                continue;
-            } else if let JoinGoal::Ids(grid) = self.round.purpose {
+                return;
+            }
+            if let JoinGoal::Ids(grid) = self.round.goal {
                 self.meetings.note(grid, held.rows.positions[number], block.positions[row]);
             } else if alike.as_ref().is_some_and(|columns| columns.iter().all(same_bytes)) {
                 self.diff.unchanged += 1;
             } else {
                 self.compare_row(held.row(number), block, row);
             }
-        }
+        });
     }
 
     #[inline]
     fn note_added(&mut self, block: &RowBlock, row: usize) {
-        if !matches!(self.round.purpose, JoinGoal::Rows) {
+        if !matches!(self.round.goal, JoinGoal::Rows) {
             let (number, first) = self.added.insert(&block.rows.keys, row);
-            if self.counts(self.held.ids.keys().len() + number, first, block, row) {
-                self.diff.added.insert(block.positions[row]);
+            if self.counts(self.held.len() + number, first, block, row) {
+                self.added_rows.push(block.positions[row]);
                 if self.is_non_finite(block, row) {
                     self.diff.note_added_non_finite(block.positions[row], || block.rows.keys.get(row));
                 }
@@ -258,7 +204,7 @@ impl<'a> NewRowsPass<'a> {
 
     #[cold]
     fn is_best_copy(&mut self, number: usize, code: i64, position: u64) -> bool {
-        let side = &self.round.sides[1];
+        let side = &self.round.groups.sides[1];
         let best = self.best_copies.entry(number).or_insert(position);
         *best = side.rank(code, *best).max(side.rank(code, position)).1;
         *best == position
@@ -285,6 +231,7 @@ impl<'a> NewRowsPass<'a> {
         // A NaN that stays as it was adds nothing to the sum, but the row has not stood still.
         let distance =
             if squares.is_finite() && self.is_non_finite(new, row) { f64::NAN } else { squares.sqrt() };
+        self.changed_rows.push(new.positions[row]);
         self.diff.note_change(new.positions[row], distance, &mut self.floor, || new.rows.keys.get(row));
     }
 
@@ -293,10 +240,17 @@ impl<'a> NewRowsPass<'a> {
         let unmet = words.flat_map(|(first, word)| {
             (0..64).filter(move |bit| word >> bit & 1 == 0).map(move |bit| first + bit)
         });
-        for number in unmet.take_while(|number| *number < self.held.ids.keys().len()) {
+        let position = |number| {
             let (block, row) = self.held.row(number);
-            self.diff.removed.insert(block.positions[row]);
-        }
+            block.positions[row]
+        };
+        let mut removed = Ascending::default();
+        unmet
+            .take_while(|number| *number < self.held.len())
+            .for_each(|number| removed.push(position(number)));
+        self.diff.removed = removed.finish();
+        self.diff.added = self.added_rows.finish();
+        self.diff.changed = self.changed_rows.finish();
         (self.diff, self.meetings)
     }
 }

@@ -2,14 +2,13 @@
 
 mod dense;
 mod distance;
-mod feed;
-mod held;
+
 mod ids;
 mod join;
 mod outcome;
-mod plan;
+
 mod slices;
-mod spill;
+
 mod structure;
 
 use std::sync::Arc;
@@ -17,46 +16,33 @@ use std::sync::Arc;
 pub(super) use dense::CompareTensors;
 pub use dense::{TensorDiff, tensors};
 pub use distance::{Tolerance, between};
-use feed::Side;
-use futures::StreamExt;
 pub use ids::{CellDiff, IdChange, IdDiff, ids};
 use join::JoinGoal;
 pub(super) use join::JoinRows;
 pub use outcome::{ColumnDiff, DiffList, Movement, Mover, TableDiff};
-pub(super) use plan::FindGroups;
-use plan::Plan;
 use serde::{Deserialize, Serialize};
-use slices::Meetings;
-pub(super) use spill::Scatter;
-pub use spill::Scratch;
+use slices::Grid;
 pub use structure::{Change, ItemPair, Structure};
 
 use super::select::{self, Condition, Measure};
-use crate::rows::{Selection, batch, fetch, prepare};
+use crate::rows::by_id::{Groups, Homes, Plan, Side};
+use crate::rows::{Selection, align, batch, fetch, prepare};
 use crate::run::Context;
 use crate::run::table_jobs::{self, TableJob};
 use crate::stored::Cells;
 use crate::table::{ColumnAt, Table};
 use crate::{Result, text};
 
-/// The memory for the rows being joined, unless the user says otherwise.
+/// The bytes that a comparison may hold, unless the user says otherwise.
 pub const MEMORY: u64 = 400_000_000;
 
 /// How to compare.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DiffOptions {
     /// The columns of tables to compare, or none for all that both sides have.
     pub columns: Vec<String>,
     /// How far apart equal numbers may be. Without one, equal means equal bits.
     pub tolerance: Option<Tolerance>,
-    /// The bytes that all tasks together may hold.
-    pub memory: u64,
-}
-
-impl Default for DiffOptions {
-    fn default() -> Self {
-        Self { columns: Vec::new(), tolerance: None, memory: MEMORY }
-    }
 }
 
 /// The columns to compare, on the old side and on the new. With none, only the ids are compared.
@@ -74,28 +60,31 @@ fn common_columns(old: &Table, new: &Table, names: &[String]) -> (Vec<ColumnAt>,
 
 /// Compares two tables by id. Where an id is stored more than once, the copy that a lookup shows counts.
 ///
-/// Tables too large for `options.memory` are read in several passes, or spilled to `scratch` if that is cheaper.
+
 /// The lists of the result are positions in the tables as [`prepare::for_scan`] gives them.
 pub async fn tables(
     context: &Context,
     old: Arc<Table>,
     new: Arc<Table>,
     options: &DiffOptions,
-    scratch: Option<&dyn Scratch>,
 ) -> Result<TableDiff> {
     let (old_columns, new_columns) = common_columns(&old, &new, &options.columns);
     let side = async |table: Arc<Table>, columns: Vec<ColumnAt>| {
         let table = prepare::for_lookup(context, table).await;
         table.require_undamaged(&context.reader.ledger, &columns)?;
-        Ok::<_, crate::Error>(Side { table: prepare::for_scan(context, table).await?, columns })
+        let table = prepare::for_scan(context, table).await?;
+        Ok::<_, crate::Error>((
+            align::partitions(context, &table, &columns, 0..table.partitions.len()).await?,
+            columns,
+        ))
     };
-    let sides = [side(old, old_columns).await?, side(new, new_columns).await?];
-    let joined = join(context, &sides, options, scratch).await;
-    if let Some(scratch) = scratch {
-        scratch.clear();
-    }
-    let diff = joined?;
-    for Side { table, columns } in &sides {
+    let both = [side(old, old_columns).await?, side(new, new_columns).await?];
+    let [old, new] =
+        both.each_ref().map(|(aligned, columns)| Side::new(aligned.table.clone(), columns.clone()));
+    // A new row's id is held if it turns out to be added.
+    let sides = [old.holding_rows(), new.holding_ids()];
+    let diff = join(context, &sides, options).await?;
+    for Side { table, columns, .. } in &sides {
         batch::verify(context, table, 0..table.primary().runs.len(), columns).await?;
     }
     Ok(diff)
@@ -106,11 +95,11 @@ pub async fn all_tables(
     context: &Context,
     pairs: impl IntoIterator<Item = [Arc<Table>; 2]>,
     options: &DiffOptions,
-    scratch: Option<&dyn Scratch>,
+
     mut done: impl FnMut(usize, Result<TableDiff>),
 ) {
     let jobs = pairs.into_iter().map(|pair| Comparison { pair, options: options.clone() });
-    let alone = async |Comparison { pair: [old, new], .. }| tables(context, old, new, options, scratch).await;
+    let alone = async |Comparison { pair: [old, new], .. }| tables(context, old, new, options).await;
     table_jobs::run(context, jobs, alone, |number, diff| done(number, diff.flatten())).await;
 }
 
@@ -134,51 +123,46 @@ impl TableJob for Comparison {
 
     async fn run(&self, context: &Context) -> Result<TableDiff> {
         let [old, new] = self.pair.clone();
-        tables(context, old, new, &self.options, None).await
+        tables(context, old, new, &self.options).await
     }
 }
 
-async fn join(
+async fn join(context: &Context, sides: &[Side; 2], options: &DiffOptions) -> Result<TableDiff> {
+    let plan = Plan::new(context, sides.to_vec(), Homes::Untested).await?;
+    if plan.uses_disk(context)
+        && let Some(diff) = join_in_slices(context, sides, options).await?
+    {
+        return Ok(diff);
+    }
+    let (groups, _spill) = plan.carry_out(context).await?;
+    Ok(join::run(context, groups, JoinGoal::Everything, options.tolerance).await?.0)
+}
+
+/// Joins the ids alone and then the rows in [`slices`], if that spares writing wide rows to disk.
+async fn join_in_slices(
     context: &Context,
     sides: &[Side; 2],
     options: &DiffOptions,
-    scratch: Option<&dyn Scratch>,
-) -> Result<TableDiff> {
-    let run = async |sides: &[Side; 2], tasks, purpose| {
-        let mut whole = TableDiff::empty(sides);
-        let mut meetings = Meetings::default();
-        let mut parts = context.run(JoinRows::new(sides.clone(), tasks, purpose, options));
-        while let Some(part) = parts.next().await.transpose()? {
-            whole.merge(part.0);
-            meetings.merge(part.1);
-        }
-        if let Some(scratch) = scratch {
-            scratch.clear();
-        }
-        Ok::<_, crate::Error>((whole, meetings))
+) -> Result<Option<TableDiff>> {
+    let Some(grid) = Grid::new(sides, context.budget.memory) else { return Ok(None) };
+    let bare = sides.iter().map(|side| side.clone().with_columns(std::iter::empty())).collect();
+    let (ids, meetings) = {
+        let (groups, _spill) = Groups::of(context, bare, Homes::Untested).await?;
+        join::run(context, groups, JoinGoal::Ids(grid), None).await?
     };
-    let groups = plan::groups(context, sides, options.memory).await?;
-    let plan = Plan::new(sides, &groups, options.memory, scratch);
-    let bare = sides.clone().map(|side| Side { columns: Vec::new(), ..side });
-    let bare_plan = Plan::new(&bare, &groups, options.memory, scratch);
-    if let Some(grid) = plan.grid_after(&bare_plan) {
-        let (ids, meetings) = run(&bare, bare_plan.tasks(context).await?, JoinGoal::Ids(grid)).await?;
-        // Copies of one id could be in different slices.
-        let slices =
-            grid.tasks(sides, meetings).filter(|tasks| ids.duplicates == [0, 0] && plan.yields_to(tasks));
-        if let Some(tasks) = slices {
-            let rows = run(sides, tasks, JoinGoal::Rows).await?.0;
-            let mut diff = TableDiff { added: ids.added, removed: ids.removed, ..rows };
-            diff.merge(added_non_finite(context, sides, &diff).await?);
-            return Ok(diff);
-        }
-    }
-    Ok(run(sides, plan.tasks(context).await?, JoinGoal::Everything).await?.0)
+    // Copies of one id could be in different slices.
+    let Some(slices) = grid.slices(sides, meetings).filter(|_| ids.duplicates == [0, 0]) else {
+        return Ok(None);
+    };
+    let rows = join::run(context, slices, JoinGoal::Rows, options.tolerance).await?.0;
+    let mut diff = TableDiff { added: ids.added, removed: ids.removed, ..rows };
+    diff.merge(added_non_finite(context, sides, &diff).await?);
+    Ok(Some(diff))
 }
 
 /// The added rows of `diff` that hold a NaN or an infinity, for a join that has read only their ids.
 async fn added_non_finite(context: &Context, sides: &[Side; 2], diff: &TableDiff) -> Result<TableDiff> {
-    let Side { table, columns } = &sides[1];
+    let Side { table, columns, .. } = &sides[1];
     let store = table.primary();
     let mut found = TableDiff::empty(sides);
     let measured: Vec<ColumnAt> =

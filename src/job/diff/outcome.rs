@@ -6,9 +6,9 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::distance::larger;
-use super::feed::Side;
 use crate::array::Id;
 use crate::rows::Selection;
+use crate::rows::by_id::Side;
 use crate::table::Role;
 use crate::text;
 
@@ -141,7 +141,8 @@ pub struct TableDiff {
 }
 
 impl TableDiff {
-    pub(super) fn empty([_, new]: &[Side; 2]) -> Self {
+    pub(super) fn empty(sides: &[Side]) -> Self {
+        let new = &sides[1];
         let columns: Vec<_> = new.columns.iter().map(|at| new.table.column(*at)).collect();
         // Without the embedding, the distance is that of the first column.
         let embedding = columns.iter().any(|column| column.role == Role::Values);
@@ -200,7 +201,7 @@ impl TableDiff {
         }
     }
 
-    /// Notes a changed row. `floor` is a distance that is known to be too small for a mover, and may rise.
+    /// Notes how far a changed row moved. `floor` is a distance that is known to be too small for a mover, and may rise.
     pub(super) fn note_change(
         &mut self,
         position: u64,
@@ -208,7 +209,6 @@ impl TableDiff {
         floor: &mut f64,
         id: impl FnOnce() -> Id,
     ) {
-        self.changed.insert(position);
         match distance {
             0.0 => {
                 self.movement.still += 1;

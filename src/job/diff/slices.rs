@@ -1,8 +1,8 @@
 //! Joins wide rows that do not fit in memory, after their ids have been joined alone.
 //!
-//! Shares by hash read both tables once for each share. A slice is consecutive old rows instead, so those are read
-//! once. And the join of the ids has shown in which chunks of the new table each slice's ids are. Two saves of one
-//! hash table mostly keep their order, and then the new rows are read about once too.
+//! Dealing them would take as much disk as both tables. A slice is consecutive old rows instead, and the join of the
+//! ids has shown in which chunks of the new table each slice's ids are. Two saves of one hash table mostly keep
+//! their order, and then all rows are read about once, where they lie.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,10 +10,8 @@ use std::ops::Range;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::feed::Side;
-use super::plan::{self, JoinTask, RowSource};
 use crate::rows::batch;
-use crate::rows::id_set::Share;
+use crate::rows::by_id::{Group, Groups, Side};
 use crate::table::{Run, Span, Store};
 
 /// A slice is about as long as this many chunks.
@@ -21,13 +19,16 @@ const CHUNKS: u64 = 32;
 /// With more meetings than this, the order is lost and the tables are so large that slices gain nothing.
 const MOST_MEETINGS: usize = 1 << 19;
 
+/// Rows that are narrower than this many times their ids are as quickly dealt whole.
+const WIDE: u64 = 8;
+/// Reading the rows more often than this, on average, is slower than dealing them.
+const MOST_PASSES: u64 = 2;
+
 /// How positions are cut into slices of the old table and chunks of the new.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Grid {
     slice_rows: u64,
     chunk_rows: u64,
-    /// What holding an old row takes.
-    row_bytes: u64,
 }
 
 /// Each slice with each chunk that has one of its ids, until there are too many.
@@ -51,54 +52,38 @@ impl Meetings {
 }
 
 impl Grid {
-    /// Slices of at most `budget` bytes, unless some of the rows can only be read whole.
-    pub fn new(sides: &[Side; 2], budget: u64) -> Option<Self> {
-        let runs = |side: &Side| 0..side.table.primary().runs.len();
-        let seekable = |side: &Side| {
-            let mut cells = runs(side).flat_map(|run| batch::cells_behind(&side.table, run, &side.columns));
-            cells.all(|(cells, _)| cells.is_seekable())
+    /// Slices of which two fit in `memory`, unless the rows are narrow or some can only be read whole.
+    pub fn new(sides: &[Side; 2], memory: u64) -> Option<Self> {
+        let is_suited = |side: &Side| {
+            side.runs.iter().all(|run| {
+                let mut cells = batch::cells_behind(&side.table, *run, &side.columns).into_iter();
+                side.row_bytes(*run) >= WIDE * batch::row_bytes(&side.table, *run, &[])
+                    && cells.all(|(cells, _)| cells.is_seekable())
+            })
         };
-        let row_bytes = runs(&sides[0]).map(|run| plan::held_bytes(sides, 0, run)).max()?;
-        let slice_rows = (budget / row_bytes).max(1);
-        sides.iter().all(seekable).then_some(Self {
-            slice_rows,
-            chunk_rows: slice_rows.div_ceil(CHUNKS),
-            row_bytes,
-        })
+        let row_bytes = sides[0].runs.iter().map(|run| sides[0].held_bytes(*run)).max()?;
+        let slice_rows = (memory.min(super::MEMORY) / 5 * 2 / row_bytes).max(1);
+        sides.iter().all(is_suited).then_some(Self { slice_rows, chunk_rows: slice_rows.div_ceil(CHUNKS) })
     }
 
-    /// Tasks that compare the rows of the ids that both sides have, if `meetings` is complete.
-    pub fn tasks(self, sides: &[Side; 2], meetings: Meetings) -> Option<Vec<JoinTask>> {
-        if meetings.0.len() > MOST_MEETINGS {
+    /// Groups that hold the rows of the ids that both sides have, if `meetings` shows that their order is kept.
+    pub fn slices(self, [old, new]: &[Side; 2], meetings: Meetings) -> Option<Groups> {
+        let chunks = new.store().stored_rows().div_ceil(self.chunk_rows);
+        if meetings.0.len() > MOST_MEETINGS || meetings.0.len() as u64 > MOST_PASSES * chunks {
             return None;
         }
+        let sides = vec![old.clone(), new.clone().holding_bytes(0)];
         let mut slices = BTreeMap::<u64, Vec<u64>>::new();
         meetings.0.into_iter().for_each(|(slice, chunk)| slices.entry(slice).or_default().push(chunk));
-        let task = |(slice, mut chunks): (u64, Vec<u64>)| {
+        let group = |(slice, mut chunks): (u64, Vec<u64>)| {
             chunks.sort_unstable();
-            let old = spans(sides[0].table.primary(), slice * self.slice_rows..(slice + 1) * self.slice_rows);
+            let old = spans(old.store(), slice * self.slice_rows..(slice + 1) * self.slice_rows);
             let new = chunks.chunk_by(|a, b| a + 1 == *b).flat_map(|row| {
-                spans(
-                    sides[1].table.primary(),
-                    row[0] * self.chunk_rows..(row[row.len() - 1] + 1) * self.chunk_rows,
-                )
+                spans(new.store(), row[0] * self.chunk_rows..(row[row.len() - 1] + 1) * self.chunk_rows)
             });
-            let ids = old.iter().map(Span::len).sum();
-            let spans = [old, new.collect()];
-            let cost = |side: usize| {
-                spans[side].iter().map(|span| span.len() * sides[side].row_bytes(span.run)).sum::<u64>()
-            };
-            JoinTask {
-                cost: cost(0) + cost(1),
-                inputs: spans
-                    .map(|spans| RowSource::Stored(spans.into_iter().map(|span| (span, false)).collect())),
-                group: 0,
-                share: Share { runs: 0..0, number: 0, of: 1, ids },
-                verifies: [true, slice == 0],
-                memory: ids * self.row_bytes,
-            }
+            Group::of_spans(&sides, vec![old, new.collect()])
         };
-        Some(slices.into_iter().map(task).collect())
+        Some(Groups { groups: slices.into_iter().map(group).collect(), sides })
     }
 }
 

@@ -110,9 +110,9 @@ impl Round for Encode {
         self.tasks.iter().map(|(cost, _)| *cost).collect()
     }
 
-    fn most_at_once(&self) -> usize {
+    fn task_memory(&self) -> u64 {
         // A task holds its rows and their encoding, and the allocator keeps some of what was freed.
-        Context::fitting(CHUNK_BYTES * 5 / 2)
+        CHUNK_BYTES * 3
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Chunk> {

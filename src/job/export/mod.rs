@@ -27,6 +27,7 @@ pub use sink::{Sink, Splice, Splicer};
 use writer::FileWriter;
 pub use zip::Zip;
 
+use crate::rows::align::{self, Aligned};
 use crate::rows::{Selection, batch, prepare};
 use crate::run::Context;
 use crate::stored::Integrity;
@@ -71,6 +72,8 @@ pub struct ExportPlan {
     /// The stored rows among which the selected ones go out.
     windows: Vec<Span>,
     left_out: Vec<String>,
+    /// What `table` reads its other stores through.
+    _aligned: Option<Aligned>,
 }
 
 impl ExportPlan {
@@ -87,10 +90,26 @@ impl ExportPlan {
         let fields = fields::choose(&table, &request)?;
         let table = prepare::for_scan(context, table).await?;
         let windows = rows::windows(&table, &request)?;
-        let mut export =
-            Self { table, selection: Arc::new(selection), request, fields, windows, left_out: Vec::new() };
+        let mut export = Self {
+            table,
+            selection: Arc::new(selection),
+            request,
+            fields,
+            windows,
+            left_out: Vec::new(),
+            _aligned: None,
+        };
         export.set_damage_aside(context).await?;
-        Ok(export)
+        let aligned = export.align(context).await?;
+        Ok(Self { table: aligned.table.clone(), _aligned: Some(aligned), ..export })
+    }
+
+    async fn align(&self, context: &Context) -> Result<Aligned> {
+        let numbers = match &*self.selection {
+            Selection::Ranked(rows) => Vec::from_iter([0..rows.len() as u64]),
+            _ => self.windows.iter().map(|window| self.rows_in(&self.windows).numbers(window)).collect(),
+        };
+        align::selection(context, &self.table, &self.columns(), &self.selection, &numbers).await
     }
 
     /// The number of rows.

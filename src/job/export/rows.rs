@@ -80,7 +80,8 @@ impl<'a> Rows<'a> {
         }
     }
 
-    fn numbers(&self, window: &Span) -> Range<u64> {
+    /// The numbers in the selection of the rows in `window`.
+    pub(super) fn numbers(&self, window: &Span) -> Range<u64> {
         let positions = self.positions(window);
         self.before(positions.start)..self.before(positions.end)
     }

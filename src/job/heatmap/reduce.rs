@@ -32,8 +32,8 @@ impl Round for Reduce {
         self.tasks.iter().map(|(_, slice)| slice.count() * self.size).collect()
     }
 
-    fn most_at_once(&self) -> usize {
-        Context::fitting(self.step * (self.size + 16))
+    fn task_memory(&self) -> u64 {
+        self.step * (self.size + 16)
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {

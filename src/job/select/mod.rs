@@ -15,7 +15,7 @@ use super::lookup::{self, Answer, Status};
 use super::stats;
 use crate::array::Id;
 use crate::kernel::{Decoder, Real, with_numbers};
-use crate::rows::Selection;
+use crate::rows::{Selection, align};
 use crate::run::{Context, Round, plan};
 use crate::table::{ColumnAt, Counting, Role, Span, Table};
 use crate::{Error, Result, bail, error, limits};
@@ -118,7 +118,17 @@ pub async fn run(
         return Ok(Matches { selection: Selection::All, matching: Selection::All.count(store), doubts });
     }
     let runs = partition.map_or(0..store.runs.len(), |partition| store.runs_of(partition));
-    Ok(select(context, table, conditions, order, runs.map(|run| store.span(run)).collect()).await)
+    let columns: Vec<ColumnAt> = measures(&conditions, order.as_ref()).flat_map(Measure::columns).collect();
+    let partitions = runs.clone().map(|run| store.runs[run].partition);
+    let aligned = align::partitions(context, table, &columns, partitions).await?;
+    Ok(select(context, &aligned.table, conditions, order, runs.map(|run| store.span(run)).collect()).await)
+}
+
+fn measures<'a>(
+    conditions: &'a [Condition],
+    order: Option<&'a RankKey>,
+) -> impl Iterator<Item = &'a Measure> + Clone {
+    conditions.iter().map(|condition| &condition.measure).chain(order.map(|order| &order.measure))
 }
 
 /// Refuses to measure frequencies where they are no true counts, unless they `suffice` all the same.
@@ -155,7 +165,7 @@ async fn order(context: &Context, table: &Arc<Table>, Ranking { by, count }: &Ra
         }
         By::Nearest(id, metric) => {
             let sought = lookup::search(context, table, std::slice::from_ref(id)).await?;
-            let answer = lookup::answer(context, table, &sought).await.remove(0);
+            let answer = lookup::answers(context, table, &sought).await.collect::<Vec<_>>().remove(0);
             (likeness(table, answer, *metric)?, *metric == Metric::Distance, sought[0].rows.copies.clone())
         }
     };
@@ -211,10 +221,7 @@ async fn select(
     order: Option<RankKey>,
     mut spans: Vec<Span>,
 ) -> Matches {
-    let measures = conditions
-        .iter()
-        .map(|condition| &condition.measure)
-        .chain(order.as_ref().map(|order| &order.measure));
+    let measures = measures(&conditions, order.as_ref());
     let mut doubts: Vec<Error> =
         measures.clone().filter_map(|measure| unrecorded(table, measure, &spans)).collect();
     let columns: Vec<ColumnAt> = measures.flat_map(Measure::columns).collect();
@@ -310,8 +317,8 @@ impl Round for Select {
         self.spans.iter().map(|span| span.len() * self.row_bytes).collect()
     }
 
-    fn most_at_once(&self) -> usize {
-        Context::fitting(4 * MOST_ROWS_PER_TASK)
+    fn task_memory(&self) -> u64 {
+        4 * MOST_ROWS_PER_TASK
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Selected> {

@@ -154,9 +154,9 @@ impl Round for Summarise {
             .collect()
     }
 
-    fn most_at_once(&self) -> usize {
+    fn task_memory(&self) -> u64 {
         let widest = self.columns.iter().map(|(at, _)| self.table.column(*at).width()).max().unwrap_or(0);
-        Context::fitting((1 << 20) + 64 * widest)
+        (1 << 20) + 64 * widest
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Tally> {

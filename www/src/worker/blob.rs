@@ -1,10 +1,10 @@
-//! Dropped files as a [`Source`].
+//! Dropped and temporary files as a [`Source`].
 //!
 //! A read costs about a millisecond however small it is, so small reads share cached blocks. Long ones stream
 //! through one reused buffer, which is twice as fast as slicing.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -25,12 +25,13 @@ const STREAMED_FROM: u64 = 2 << 20;
 /// Chromium has been seen to hang with a buffer of 1 MiB, and not with this.
 const BUFFER_BYTES: u32 = 4 << 20;
 
-/// A file's version, where the block starts, and its bytes.
-type CachedBlock = (u64, u64, Uint8Array);
+/// A file, where the block starts, and its bytes.
+type CachedBlock = (File, u64, Uint8Array);
 
 thread_local! {
     /// Every dropped file. Its version is its place here, from 1.
     static BLOBS: Array = Array::new();
+    static TEMPORARY: RefCell<HashMap<u64, Blob>> = RefCell::default();
     static SPARE_BUFFERS: Rc<RefCell<Vec<ArrayBuffer>>> = Rc::default();
 }
 
@@ -46,6 +47,48 @@ pub fn all() -> Array {
     BLOBS.with(Clone::clone)
 }
 
+/// Notes the `content` of the temporary file with this `number`, or forgets it if that is null.
+pub fn set_temporary(number: u64, content: &JsValue) {
+    TEMPORARY.with_borrow_mut(|all| match content.dyn_ref::<Blob>() {
+        Some(content) => all.insert(number, content.clone()),
+        None => all.remove(&number),
+    });
+}
+
+/// All temporary files, by number.
+pub fn all_temporary() -> HashMap<u64, Blob> {
+    TEMPORARY.with_borrow(Clone::clone)
+}
+
+/// Reads temporary files, and all others from `remote`.
+pub fn beside(remote: Arc<dyn Source>) -> Arc<dyn Source> {
+    #[expect(clippy::arc_with_non_send_sync, reason = "only a source that threads share has to be `Send`")]
+    Arc::new(Beside { remote, temporary: Dropped::default() })
+}
+
+struct Beside {
+    remote: Arc<dyn Source>,
+    temporary: Dropped,
+}
+
+impl Source for Beside {
+    fn stream(&self, file: &File, range: Range<u64>) -> Box<dyn ByteStream + '_> {
+        if file.is_temporary() { self.temporary.stream(file, range) } else { self.remote.stream(file, range) }
+    }
+
+    fn seek_cost(&self) -> u64 {
+        self.remote.seek_cost()
+    }
+
+    fn is_current<'a>(&'a self, file: &'a File) -> LocalBoxFuture<'a, Result<bool>> {
+        self.remote.is_current(file)
+    }
+
+    fn has_replicas(&self, file: &File) -> bool {
+        self.remote.has_replicas(file)
+    }
+}
+
 /// Reads the dropped files, for one query or task. A block that outlived that could hide a rewritten file.
 pub fn source() -> Arc<dyn Source> {
     #[expect(clippy::arc_with_non_send_sync, reason = "only a source that threads share has to be `Send`")]
@@ -54,7 +97,10 @@ pub fn source() -> Arc<dyn Source> {
 
 /// A range of a dropped file. The `f64` form of `slice` is exact up to 2^53; the `i32` form stops at 2 GiB.
 pub fn slice(file: &File, range: &Range<u64>) -> Result<Blob, JsValue> {
-    let blob: Blob = BLOBS.with(|all| all.get((file.version as u32).wrapping_sub(1))).dyn_into()?;
+    let blob: Blob = match file.is_temporary() {
+        true => TEMPORARY.with_borrow(|all| all.get(&file.version).cloned()).ok_or(JsValue::NULL)?,
+        false => BLOBS.with(|all| all.get((file.version as u32).wrapping_sub(1))).dyn_into()?,
+    };
     blob.slice_with_f64_and_f64(range.start as f64, range.end as f64)
 }
 
@@ -64,6 +110,12 @@ async fn read_whole(file: &File, range: &Range<u64>) -> Result<Uint8Array, JsVal
 
 /// A browser refuses to read a file that has changed since it was dropped.
 fn changed(file: &File) -> Error {
+    if file.is_temporary() {
+        return error!(
+            Unreachable,
+            "the browser has removed a temporary file. Free some disk, and try again"
+        );
+    }
     error!(Changed, "{} was changed or removed after it was dropped. Drop it again", file.path)
 }
 
@@ -164,7 +216,7 @@ impl Reading<'_> {
 
     async fn cached(&self) -> Result<Uint8Array, JsValue> {
         let start = self.left.start / BLOCK_BYTES * BLOCK_BYTES;
-        let is_wanted = |block: &&CachedBlock| (block.0, block.1) == (self.file.version, start);
+        let is_wanted = |block: &&CachedBlock| block.1 == start && block.0 == self.file;
         let cached = self.blocks.borrow().iter().find(is_wanted).map(|block| block.2.clone());
         let block = match cached {
             Some(block) => block,
@@ -172,7 +224,7 @@ impl Reading<'_> {
                 let block = read_whole(&self.file, &(start..start + BLOCK_BYTES)).await?;
                 let mut blocks = self.blocks.borrow_mut();
                 blocks.truncate(CACHED_BLOCKS - 1);
-                blocks.push_front((self.file.version, start, block.clone()));
+                blocks.push_front((self.file.clone(), start, block.clone()));
                 block
             }
         };

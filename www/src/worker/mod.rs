@@ -5,8 +5,9 @@ mod consent;
 mod network;
 mod pool;
 mod saving;
+mod spill;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -15,16 +16,17 @@ use ckptscope::Result;
 use ckptscope::engine::dropped::Drops;
 use ckptscope::engine::finder::{Finder, OneUrl};
 use ckptscope::engine::queries::export::Export;
-use ckptscope::engine::{Engine, Event, Request, Settings, name_of};
+use ckptscope::engine::{Engine, Event, Request, name_of};
 use ckptscope::job::decode_round;
 use ckptscope::run::{AnyRound, Done};
 use ckptscope::storage::Source;
 use consent::WithConsent;
-use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
+use futures::{FutureExt, StreamExt};
 use gloo::events::EventListener;
 use pool::Pool;
 use saving::Saving;
+use spill::PrivateFolder;
 use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::spawn_local;
 use web_sys::DedicatedWorkerGlobalScope;
@@ -37,7 +39,7 @@ fn scope() -> DedicatedWorkerGlobalScope {
 
 /// Reads whatever this worker has been given.
 fn source() -> Arc<dyn Source> {
-    network::open().map_or_else(blob::source, |(_, remote)| remote)
+    network::open().map_or_else(blob::source, |(_, remote)| blob::beside(remote))
 }
 
 fn report(report: &Report, attachment: &JsValue) {
@@ -49,6 +51,7 @@ fn report(report: &Report, attachment: &JsValue) {
 struct Worker {
     pool: Pool,
     drops: Rc<Drops>,
+    scratch: OnceCell<Rc<PrivateFolder>>,
     /// Started by the first query for an address, or for dropped files.
     engine: RefCell<Option<Rc<Engine>>>,
     running: RefCell<HashMap<u32, AbortHandle>>,
@@ -80,7 +83,11 @@ pub fn start() {
 impl Worker {
     fn obey(self: Rc<Self>, order: Order, attachment: &JsValue) -> Result<()> {
         match order {
-            Order::Lead => self.pool.fill(),
+            Order::Lead => {
+                self.pool.fill();
+                spawn_local(spill::clean_up().map(drop));
+            }
+            Order::Temporary(number) => blob::set_temporary(number, attachment),
             Order::Drop(files) => {
                 self.pool.send_all(&Order::Drop(Vec::new()), attachment);
                 blob::add(attachment.unchecked_ref());
@@ -142,7 +149,8 @@ impl Worker {
                 None => self.drops.clone(),
             }
         };
-        self.engine.borrow_mut().get_or_insert_with(|| Engine::new(finder(), Settings::default())).clone()
+        let scratch = self.scratch.get_or_init(|| Rc::new(PrivateFolder::new(self.pool.clone())));
+        self.engine.borrow_mut().get_or_insert_with(|| Engine::new(finder(), None, scratch.clone())).clone()
     }
 
     /// Reports the events of `request`. An export's bytes stay here, and go to `file` or into a `Blob`.

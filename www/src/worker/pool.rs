@@ -68,6 +68,9 @@ impl Pool {
         })?;
         link.send(&Order::Drop(Vec::new()), &blob::all());
         link.send(&Order::Address(network::open().map(|(address, _)| address)), &JsValue::NULL);
+        for (number, content) in blob::all_temporary() {
+            link.send(&Order::Temporary(number), &content);
+        }
         Ok(Member { link, round: sync::Weak::new(), tasks: HashMap::new() })
     }
 

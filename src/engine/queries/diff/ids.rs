@@ -68,7 +68,7 @@ impl Query for DiffIds {
         job.note(&parsed.notes);
         Ok(ComparedIds {
             table,
-            ids: diff::ids(&job.context, tables, &parsed.ids, &super::options(job, &self.pair)).await?,
+            ids: diff::ids(&job.context, tables, &parsed.ids, &super::options(&self.pair)).await?,
         })
     }
 }

@@ -13,11 +13,12 @@ use serde::{Deserialize, Serialize};
 use crate::engine::cache::{Key, bytes_of};
 use crate::engine::{CommandLine, Job, Pair, Query};
 use crate::format::{Checkpoint, Item};
-use crate::job::diff::{self, DiffOptions, ItemPair, Scratch, Structure, TableDiff};
+use crate::job::diff::{self, DiffOptions, ItemPair, Structure, TableDiff};
 use crate::job::heatmap;
+use crate::run::Context;
 use crate::table::slice::{AxisSlice, Slice};
 use crate::table::{Table, Tensor};
-use crate::{ErrorKind, Result, error};
+use crate::{Result, error};
 
 /// The rows and columns of blocks in which a difference is drawn as text, for a vector and for anything else.
 const VECTOR_BLOCKS: [u64; 2] = [64, 1];
@@ -60,32 +61,19 @@ impl Query for Diff {
     }
 }
 
-fn options(job: &Job, pair: &Pair) -> DiffOptions {
-    DiffOptions {
-        columns: pair.columns.clone(),
-        tolerance: pair.tolerance,
-        memory: job.engine.settings.join_memory,
-    }
+fn options(pair: &Pair) -> DiffOptions {
+    DiffOptions { columns: pair.columns.clone(), tolerance: pair.tolerance }
 }
 
-#[cfg(native)]
-fn scratch(job: &Job) -> Option<Box<dyn Scratch>> {
-    let folder = job.engine.settings.temp_dir.clone().unwrap_or_else(std::env::temp_dir);
-    let is_remote = job.context.reader.source.seek_cost() >= crate::storage::http::SEEK_COST;
-    Some(Box::new(crate::engine::spill::Spill::within(folder, is_remote)))
-}
-
-#[cfg(not(native))]
-fn scratch(_: &Job) -> Option<Box<dyn Scratch>> {
-    None
+/// The job's context, with the memory of a comparison.
+fn joining(job: &Job) -> Context {
+    Context { budget: job.engine.budget(diff::MEMORY), ..job.context.clone() }
 }
 
 /// How the tables of `pair` that the new checkpoint calls `name` differ.
 pub(crate) async fn table_diff(job: &Job, pair: &Pair, name: &str) -> Result<Rc<TableDiff>> {
     let [old, new] = both_tables(job, pair, name).await?;
-    let compare = async |job: &Job| {
-        diff::tables(&job.context, old, new, &options(job, pair), scratch(job).as_deref()).await
-    };
+    let compare = async |job: &Job| diff::tables(&joining(job), old, new, &options(pair)).await;
     job.result(&(pair, name), compare).await
 }
 
@@ -177,13 +165,7 @@ impl<'a> Scope<'a> {
             self.compare_tables(job, &mut compared, &shown).await?;
             Ok(compared)
         };
-        // There may be room in the temporary folder next time.
-        let is_lasting = |compared: &Compared| {
-            compared
-                .failures()
-                .all(|reason| matches!(reason.kind, ErrorKind::Damaged | ErrorKind::BadRequest))
-        };
-        let bytes = |compared: &Compared| is_lasting(compared).then(|| bytes_of(compared));
+        let bytes = |compared: &Compared| Some(bytes_of(compared));
         Ok(shown(&*job.cached(&job.engine.results, Key::of::<Compared>(self.diff), scan, bytes).await?))
     }
 
@@ -234,7 +216,7 @@ impl<'a> Scope<'a> {
             diffs.extend(diff.map(|diff| (name_of(number), diff)));
             job.offer_partial(|| shown(compared));
         };
-        diff::all_tables(&job.context, tables, &options(job, pair), scratch(job).as_deref(), done).await;
+        diff::all_tables(&joining(job), tables, &options(pair), done).await;
         job.context.reader.confirm().await?;
         // The largest tables come last. The others are quickly compared again.
         const KEPT_TABLES: usize = 64;

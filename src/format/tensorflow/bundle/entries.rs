@@ -21,12 +21,14 @@ pub(super) fn tensors(
     file: &File,
     problems: &mut Vec<Problem>,
 ) -> Vec<Tensor> {
-    let mut tensors = Vec::with_capacity(index.heads.len());
-    for (key, head) in &index.heads {
+    let mut tensors = Vec::with_capacity(index.heads().len());
+    let mut next_slice = 0;
+    for (key, head, place) in index.heads() {
         let name: Arc<str> = String::from_utf8_lossy(key).into();
-        let tensor = build(&name, key, head, index, shards).unwrap_or_else(|reason| {
-            Tensor::unreadable(name.clone(), DType::from_code(head.dtype), reason.within(&name))
-        });
+        let dtype = DType::from_code(head.as_ref().map_or(0, |head| head.dtype));
+        let tensor = head
+            .and_then(|head| build(&name, key, (&head, place), (index, &mut next_slice), shards))
+            .unwrap_or_else(|reason| Tensor::unreadable(name.clone(), dtype, reason.within(&name)));
         let fault = tensor.slices.iter().find_map(|slice| match &slice.tile.cells.layout {
             Layout::Unreadable(reason) => Some(reason),
             _ => None,
@@ -47,8 +49,8 @@ pub(super) fn tensors(
 fn build(
     name: &Arc<str>,
     key: &[u8],
-    head: &proto::Entry,
-    index: &Index,
+    (head, place): (&proto::Entry, &proto::EntryPlace),
+    (index, next_slice): (&Index, &mut usize),
     shards: &[Arc<DataFile>],
 ) -> Result<Tensor> {
     limits::check("slices", head.slices.len() as u64, limits::SLICES)?;
@@ -56,7 +58,7 @@ fn build(
     let shape = dims(head.shape.as_ref())?;
     let hashed = head.is_hash_table;
     let unmerged = hashed && shape.first() == Some(&0) && !head.slices.is_empty();
-    let cells = |entry: Result<&proto::Entry>, shape: &[u64]| {
+    let cells = |entry: Result<&proto::EntryPlace>, shape: &[u64]| {
         let len = shape.iter().product();
         let layout = entry.and_then(|entry| layout(name, entry, dtype, len, shards));
         Cells { dtype, len, layout: layout.unwrap_or_else(|reason| Layout::Unreadable(reason.within(name))) }
@@ -70,8 +72,7 @@ fn build(
             false => slice_key::of(key, slice),
         };
         let entry = index
-            .slices
-            .get(&slice_key)
+            .slice(&slice_key, next_slice)
             .ok_or_else(|| error!(Damaged, "its slice at {} has no entry", text::shape(&start)));
         slices.push(StoredSlice {
             tile: Tile { cells: cells(entry, &slice_shape), start, shape: slice_shape },
@@ -80,7 +81,7 @@ fn build(
     }
     // A hash table with no ids has neither slices nor a checksum.
     if head.slices.is_empty() && !(hashed && shape.first() == Some(&0)) {
-        slices.push(StoredSlice::whole(&shape, cells(Ok(head), &shape)));
+        slices.push(StoredSlice::whole(&shape, cells(Ok(place), &shape)));
     }
     let mut tensor = Tensor { name: name.clone(), dtype, shape, hashed, unmerged, slices };
     tensor.order_slices();
@@ -125,8 +126,13 @@ pub(super) fn extents(slice: &proto::Slice, whole: &[u64], unmerged: bool) -> Re
             ),
         }
     };
-    let (start, shape): (Vec<u64>, Vec<u64>) =
-        slice.extent.iter().zip(whole).enumerate().map(extent).collect::<Result<_>>()?;
+    let mut start = Vec::with_capacity(whole.len());
+    let mut shape = Vec::with_capacity(whole.len());
+    for extent in slice.extent.iter().zip(whole).enumerate().map(extent) {
+        let (first, length) = extent?;
+        start.push(first);
+        shape.push(length);
+    }
     element_count(&shape)?;
     Ok((start, shape))
 }
@@ -145,7 +151,7 @@ fn buckets(slice: &proto::Slice) -> Result<std::ops::Range<u64>> {
 
 fn layout(
     name: &Arc<str>,
-    entry: &proto::Entry,
+    entry: &proto::EntryPlace,
     dtype: DType,
     len: u64,
     shards: &[Arc<DataFile>],

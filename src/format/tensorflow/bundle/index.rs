@@ -1,6 +1,7 @@
 //! Reads an index file into its entries.
 
-use foldhash::HashMap;
+use std::ops::Range;
+
 use prost::Message;
 
 use crate::format::tensorflow::discover::foreign;
@@ -15,19 +16,76 @@ const CONSUMER_VERSION: i32 = 1;
 #[derive(Default)]
 pub(super) struct Index {
     pub header: proto::Header,
-    /// Entries by tensor name.
-    pub heads: Vec<(Vec<u8>, proto::Entry)>,
-    /// Entries by slice key.
-    pub slices: HashMap<Vec<u8>, proto::Entry>,
+    /// All keys and encoded entries. Millions of small lists would take longer to make than the rest of opening.
+    bytes: Vec<u8>,
+    /// The entries of tensors.
+    heads: Vec<Record>,
+    /// The entries of slices, sorted by key.
+    slices: Vec<Record>,
     /// Why some blocks could not be read.
     pub lost: Vec<Error>,
 }
 
+/// One entry, with where its key and its encoded form are in the index's bytes.
+struct Record {
+    key: Range<u32>,
+    value: Range<u32>,
+    place: proto::EntryPlace,
+}
+
 impl Index {
+    fn keep(&mut self, bytes: &[u8]) -> Range<u32> {
+        self.bytes.extend_from_slice(bytes);
+        (self.bytes.len() - bytes.len()) as u32..self.bytes.len() as u32
+    }
+
+    fn kept(&self, range: &Range<u32>) -> &[u8] {
+        &self.bytes[range.start as usize..range.end as usize]
+    }
+
+    fn decode<'a>(&'a self, record: &'a Record) -> (&'a [u8], Result<proto::Entry>, &'a proto::EntryPlace) {
+        (
+            self.kept(&record.key),
+            proto::Entry::decode(self.kept(&record.value)).map_err(Into::into),
+            &record.place,
+        )
+    }
+
+    /// Each tensor's name, entry and place.
+    pub fn heads(&self) -> impl ExactSizeIterator<Item = (&[u8], Result<proto::Entry>, &proto::EntryPlace)> {
+        self.heads.iter().map(|record| self.decode(record))
+    }
+
+    /// Every key with its entry.
+    pub fn entries(&self) -> Result<Vec<(&[u8], proto::Entry)>> {
+        let all = self.slices.iter().chain(&self.heads).map(|record| self.decode(record));
+        all.map(|(key, entry, _)| Ok((key, entry?))).collect()
+    }
+
+    /// The place of the slice with this `key`. Slices are mostly asked for in order, so the `next` is tried first.
+    pub fn slice(&self, key: &[u8], next: &mut usize) -> Option<&proto::EntryPlace> {
+        let is_at = |number: usize| self.slices.get(number).is_some_and(|other| self.kept(&other.key) == key);
+        let search = || self.slices.binary_search_by(|other| self.kept(&other.key).cmp(key)).ok();
+        let found = if is_at(*next) { *next } else { search()? };
+        *next = found + 1;
+        Some(&self.slices[found].place)
+    }
+
     /// The entries that point at bytes.
-    pub fn segments(&self) -> impl Iterator<Item = &proto::Entry> {
-        let whole = self.heads.iter().map(|(_, entry)| entry).filter(|entry| entry.slices.is_empty());
-        whole.chain(self.slices.values()).filter(|entry| entry.size > 0)
+    pub fn segments(&self) -> impl Iterator<Item = &proto::EntryPlace> {
+        let whole = self.heads.iter().map(|head| &head.place).filter(|place| place.slices.is_none());
+        whole.chain(self.slices.iter().map(|slice| &slice.place)).filter(|place| place.size > 0)
+    }
+
+    /// A sound index is sorted already. Of entries with one key, the last counts.
+    fn sort_slices(&mut self) {
+        let mut slices = std::mem::take(&mut self.slices);
+        if !slices.is_sorted_by(|a, b| self.kept(&a.key) < self.kept(&b.key)) {
+            slices.reverse();
+            slices.sort_by_key(|slice| self.kept(&slice.key));
+            slices.dedup_by_key(|slice| self.kept(&slice.key));
+        }
+        self.slices = slices;
     }
 }
 
@@ -46,7 +104,7 @@ fn parse(bytes: &[u8]) -> Result<Index> {
     } else if let Some(stand_in) = foreign::StandIn::of(bytes) {
         bail!(Damaged, "it is {stand_in}");
     }
-    let stored = |block: std::ops::Range<u64>| {
+    let stored = |block: Range<u64>| {
         let found =
             (block.end <= bytes.len() as u64).then(|| &bytes[block.start as usize..block.end as usize]);
         found.ok_or_else(|| {
@@ -80,16 +138,28 @@ fn parse(bytes: &[u8]) -> Result<Index> {
         limits::check("bytes in a decompressed index", expanded, limits::INDEX_BYTES)?;
         opened.push(contents);
     }
+    index.bytes.reserve_exact(expanded as usize);
+
     for contents in opened {
         sstable::for_each_record(&contents, |key, value| {
-            match key.first() {
-                None => header = Some(proto::Header::decode(value)?),
-                Some(0) => _ = index.slices.insert(key.to_vec(), proto::Entry::decode(value)?),
-                Some(_) => index.heads.push((key.to_vec(), proto::Entry::decode(value)?)),
+            if key.is_empty() {
+                header = Some(proto::Header::decode(value)?);
+                return Ok(());
+            }
+            let record = Record {
+                place: proto::EntryPlace::decode(value)?,
+                key: index.keep(key),
+                value: index.keep(value),
+            };
+            if key[0] == 0 {
+                index.slices.push(record)
+            } else {
+                index.heads.push(record)
             }
             Ok(())
         })?;
     }
+    index.sort_slices();
     // Without the header the byte order is unknown, so no value could be trusted.
     index.header = match (header, index.lost.first()) {
         (Some(header), _) => header,

@@ -45,11 +45,11 @@ pub async fn raw_entries(source: &dyn Source, candidate: &Candidate) -> Result<V
     let mut all = Vec::new();
     for file in files.iter().chain(&candidate.delta) {
         let index = index::read(source, file).await.map_err(|e| e.within(file.name()))?;
-        let mut entries: Vec<_> = index.slices.into_iter().chain(index.heads).collect();
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut entries = index.entries().map_err(|e| e.within(file.name()))?;
+        entries.sort_by_key(|(key, _)| *key);
         all.extend(entries.into_iter().map(|(key, entry)| RawEntry {
             index: file.name().into(),
-            key: match str::from_utf8(&key) {
+            key: match str::from_utf8(key) {
                 Ok(name) if !name.starts_with('\0') => name.into(),
                 _ => key.escape_ascii().to_string(),
             },

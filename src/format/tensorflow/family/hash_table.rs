@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::optimizers::without_scopes;
 use super::{Evidence, Found, TensorKind};
 use crate::array::DType;
@@ -55,7 +57,7 @@ pub(super) fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
         bundle.tensors.iter().filter(|tensor| tensor.hashed && !tensor.shape.is_empty()).collect();
     // Longest first: `a/ids` is the values of a table when there is an `a/ids/ids`.
     flagged.sort_by_key(|tensor| std::cmp::Reverse(tensor.name.len()));
-    let mut tables: BTreeMap<&str, HashedColumns<'_>> = BTreeMap::new();
+    let mut tables: HashMap<&str, HashedColumns<'_>> = HashMap::default();
     flagged.retain(|ids| {
         let is_slot = |name: &str| name.contains("/slots") && bundle.tensor(name).is_none();
         let Some(name) = ids.name.strip_suffix("/ids") else { return true };
@@ -79,6 +81,8 @@ pub(super) fn recognise(evidence: &Evidence<'_>, found: &mut Found) {
         };
         found.claim(bundle, tensor, kind);
     }
+    let mut tables: Vec<_> = tables.into_iter().collect();
+    tables.sort_unstable_by_key(|(name, _)| *name);
     for (name, parts) in tables {
         found.claim(bundle, parts.ids, TensorKind::InTable);
         if !found.admits(parts.ids.slices.len(), parts.columns.iter().map(|column| column.slices.len())) {
@@ -104,7 +108,7 @@ fn same_slices(a: &Tensor, b: &Tensor) -> bool {
 
 /// The table whose name is the column's longest prefix and whose slices match. Failing that, the table that
 /// the column's name plainly belongs to, so that the mismatch is reported.
-fn owner<'a>(tables: &BTreeMap<&str, HashedColumns<'_>>, column: &'a Tensor) -> Option<&'a str> {
+fn owner<'a>(tables: &HashMap<&str, HashedColumns<'_>>, column: &'a Tensor) -> Option<&'a str> {
     let name = &*column.name;
     if tables.contains_key(name) {
         return Some(name);

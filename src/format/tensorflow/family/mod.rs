@@ -109,7 +109,7 @@ impl Found {
     }
 
     fn claim(&mut self, bundle: &Bundle, tensor: &Tensor, kind: TensorKind) {
-        if let Some(position) = bundle.position(&tensor.name) {
+        if let Some(position) = bundle.tensors.element_offset(tensor) {
             self.kinds[position] = kind;
         }
     }

@@ -72,7 +72,10 @@ impl Ids<'_> {
     fn run(&self, part: usize, cells: Vec<Option<Cells>>) -> Run {
         let offsets =
             self.offsets.filter(|offsets| offsets.shape == [BUCKETS + 1] && offsets.dtype == DType::Int32);
-        Run { bucket_starts: offsets.map(Tensor::cells), ..Run::new(part, self.keys.cells(), cells) }
+        Run {
+            bucket_starts: offsets.map(|offsets| offsets.cells().into()),
+            ..Run::new(part, self.keys.cells(), cells)
+        }
     }
 }
 

@@ -1,37 +1,146 @@
-//! Streams one side's rows to a task, from the checkpoint or from a spilled file.
+//! One side of a join by id, and the streaming of its rows.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::array::{Array, Keys};
 use crate::rows::batch::{self, Batch};
 use crate::run::{Context, plan};
-use crate::storage::File;
-use crate::table::{ColumnAt, Span, Table};
-use crate::{Result, error};
+use crate::table::{ColumnAt, Run, Span, Store, Table};
 
 /// What is loaded at a time where columns cannot be streamed in step.
 const LOADED_BYTES: u64 = 4 << 20;
+/// What an id takes in a set: its code, and its share of the slots.
+const SET_BYTES: u64 = 24;
+const POSITION_BYTES: u64 = 8;
 
-/// A table and the columns of it that are compared.
+/// Some runs and columns of a table, with what a task holds of each row.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Side {
+pub(crate) struct Side {
     pub table: Arc<Table>,
     pub columns: Vec<ColumnAt>,
+    /// The runs, in order.
+    pub runs: Vec<usize>,
+    /// Whether rows that are dealt keep their positions.
+    pub(super) keeps_positions: bool,
+    holding: Holding,
 }
 
-/// Consecutive stored rows, or spilled ones.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct RowBlock {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Holding {
+    /// So many bytes for each row.
+    Bytes(u64),
+    /// Its id, in a set.
+    Id,
+    /// Its id in a set, its position and its columns.
+    Row,
+}
+
+/// Consecutive stored rows, or dealt ones.
+pub(crate) struct RowBlock {
     pub rows: Batch,
     pub positions: Vec<u64>,
 }
 
 /// The numbers in a block of the rows that a task is to look at.
-pub(super) type RowNumbers = Vec<usize>;
+pub(crate) type RowNumbers = Vec<usize>;
+
+/// `Vec::retain` without a branch, which a hash would make unpredictable.
+#[inline]
+pub(crate) fn retain(selected: &mut RowNumbers, mut keep: impl FnMut(usize) -> bool) {
+    let all = &mut selected[..];
+    let mut kept = 0;
+    for at in 0..all.len() {
+        let row = all[at];
+        all[kept] = row;
+        kept += usize::from(keep(row));
+    }
+    selected.truncate(kept);
+}
 
 impl Side {
+    /// All rows of `table`, with `columns`. A task holds nothing of them.
+    pub fn new(table: Arc<Table>, columns: Vec<ColumnAt>) -> Self {
+        let runs = (0..table.primary().runs.len()).collect();
+        Self { table, columns, runs, keeps_positions: true, holding: Holding::Bytes(0) }
+    }
+
+    /// The ids of store `number` of `table`.
+    pub fn of_store(table: &Table, number: usize) -> Self {
+        Self::new(Arc::new(table.store_alone(number)), Vec::new())
+    }
+
+    /// With these columns of its store.
+    pub fn with_columns(self, columns: impl Iterator<Item = usize>) -> Self {
+        Self { columns: columns.map(|column| ColumnAt { store: 0, column }).collect(), ..self }
+    }
+
+    /// Without the runs that are not `wanted`.
+    pub fn only(mut self, wanted: impl Fn(&Run) -> bool) -> Self {
+        self.runs.retain(|run| wanted(&self.table.primary().runs[*run]));
+        self
+    }
+
+    /// Without the runs that are known to be damaged.
+    pub fn undamaged(mut self, context: &Context) -> Self {
+        self.runs.retain(|run| {
+            let mut cells = batch::cells_behind(&self.table, *run, &self.columns).into_iter();
+            cells.all(|(cells, _)| context.reader.ledger.of(cells).require_undamaged().is_ok())
+        });
+        self
+    }
+
+    pub fn without_positions(self) -> Self {
+        Self { keeps_positions: false, ..self }
+    }
+
+    pub fn holding_bytes(self, bytes: u64) -> Self {
+        Self { holding: Holding::Bytes(bytes), ..self }
+    }
+
+    pub fn holding_ids(self) -> Self {
+        Self { holding: Holding::Id, ..self }
+    }
+
+    pub fn holding_rows(self) -> Self {
+        Self { holding: Holding::Row, ..self }
+    }
+
+    pub fn store(&self) -> &Store {
+        self.table.primary()
+    }
+
+    /// All its rows.
+    pub fn spans(&self) -> Vec<Span> {
+        self.runs.iter().map(|run| self.store().span(*run)).filter(|span| !span.is_empty()).collect()
+    }
+
+    /// The bytes that a task holds for a row of `run`.
+    pub fn held_bytes(&self, run: usize) -> u64 {
+        let keys = &self.store().runs[run].keys;
+        // Strings are appended to a list that doubles as it grows.
+        let text = if keys.dtype.size().is_none() { 2 * (8 + plan::row_bytes(keys, keys.len)) } else { 0 };
+        match self.holding {
+            Holding::Bytes(bytes) => bytes,
+            Holding::Id => SET_BYTES + text,
+            Holding::Row => SET_BYTES + text + POSITION_BYTES + self.column_bytes(run),
+        }
+    }
+
+    fn column_bytes(&self, run: usize) -> u64 {
+        self.row_bytes(run) - batch::row_bytes(&self.table, run, &[])
+    }
+
+    /// About the bytes that a row of `run` takes in a frame.
+    pub(super) fn dealt_bytes(&self, run: usize) -> u64 {
+        const OFFSET_BYTES: u64 = 4;
+        let keys = &self.store().runs[run].keys;
+        let id = if keys.dtype.size().is_none() { plan::row_bytes(keys, keys.len) + 2 } else { 8 };
+        id + if self.keeps_positions { OFFSET_BYTES } else { 0 } + self.column_bytes(run)
+    }
+
     pub fn block(&self) -> RowBlock {
         RowBlock { rows: Batch::empty(&self.table, &self.columns), positions: Vec::new() }
     }
@@ -48,11 +157,6 @@ impl Side {
         (self.table.home(code) == Some(store.runs[store.at(position).0].partition), position)
     }
 
-    /// The bytes that reading `run` takes.
-    pub fn cost(&self, run: usize) -> u64 {
-        self.table.primary().runs[run].rows().saturating_mul(self.row_bytes(run))
-    }
-
     /// Calls `visit` with the rows of `span`, a few at a time, and the numbers of the live ones.
     pub async fn stream(
         &self,
@@ -63,9 +167,9 @@ impl Side {
         let table = &self.table;
         let mut selected = RowNumbers::new();
         let mut deliver = |block: &mut RowBlock, step: &Span| {
-            let first = table.primary().runs[step.run].first;
+            let first = table.primary().position_of(step);
             block.positions.clear();
-            block.positions.extend(first + step.rows.start..first + step.rows.end);
+            block.positions.extend(first..first + step.len());
             selected.clear();
             table.primary().live_stretches(step).into_iter().for_each(|rows| selected.extend(rows));
             visit(block, &mut selected);
@@ -101,7 +205,8 @@ impl Side {
             let width = table.column(*at).width();
             let twin = if at.store == 0 { Some(span.run) } else { store.twin_of(primary) };
             let aligned = |run: &usize| {
-                store.runs[*run].rows() == primary.rows()
+                store.alignment.is_none()
+                    && store.runs[*run].rows() == primary.rows()
                     && store.live_stretches(&Span { run: *run, ..span.clone() })
                         == table.primary().live_stretches(span)
             };
@@ -137,12 +242,6 @@ impl Side {
 }
 
 impl RowBlock {
-    /// Appends the `selected` rows of `other`.
-    pub(crate) fn extend_from(&mut self, other: &RowBlock, selected: &[usize]) {
-        self.extend_without_ids(other, selected);
-        selected.iter().for_each(|row| self.rows.keys.push_from(&other.rows.keys, *row));
-    }
-
     /// Appends all but the ids of the `selected` rows of `other`.
     pub(crate) fn extend_without_ids(&mut self, other: &RowBlock, selected: &[usize]) {
         for stretch in selected.chunk_by(|a, b| a + 1 == *b) {
@@ -162,37 +261,7 @@ impl RowBlock {
         for column in &mut self.rows.columns {
             column.present = None;
             column.values.clear();
-            column.values.bytes.reserve_exact(rows * column.width * column.values.dtype.size().unwrap_or(0));
+            column.values.reserve(rows * column.width);
         }
     }
-
-    /// The block as it is spilled: its length in eight bytes, then its content.
-    pub(crate) fn framed(&self) -> Result<Vec<u8>> {
-        let mut frame = postcard::to_extend(self, vec![0; 8]).map_err(|cause| error!(Damaged, "{cause}"))?;
-        let len = frame.len() as u64 - 8;
-        frame[..8].copy_from_slice(&len.to_le_bytes());
-        Ok(frame)
-    }
-}
-
-/// Calls `visit` with each block in a spilled `file`.
-pub(super) async fn unspill(
-    context: &Context,
-    file: &File,
-    visit: &mut dyn FnMut(&RowBlock, &mut RowNumbers),
-) -> Result<()> {
-    let mut stream = context.reader.source.stream(file, 0..file.size);
-    let mut left = file.size;
-    let mut frame = Vec::new();
-    let spoilt = || error!(Changed, "the temporary file {} was changed while it was in use", file.path);
-    while left > 0 {
-        let mut len = [0; 8];
-        stream.fill(&mut len).await?;
-        left = left.checked_sub(u64::from_le_bytes(len).saturating_add(8)).ok_or_else(spoilt)?;
-        frame.resize(u64::from_le_bytes(len) as usize, 0);
-        stream.fill(&mut frame).await?;
-        let block: RowBlock = postcard::from_bytes(&frame).map_err(|_| spoilt())?;
-        visit(&block, &mut (0..block.positions.len()).collect());
-    }
-    Ok(())
 }

@@ -1,8 +1,7 @@
-//! Diff and export agree with a naive map, on tables of any layout.
+//! Check, diff and export agree with a naive map, on tables of any layout and in any memory.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,13 +9,17 @@ use ckptscope::Result;
 use ckptscope::array::{Array, DType, Id};
 use ckptscope::format::tensorflow::bundle::write::{BundleWriter, Placement};
 use ckptscope::format::{Bundle, Folder};
-use ckptscope::job::diff::{self, DiffList, DiffOptions, Scratch, Tolerance};
+use ckptscope::job::diff::{self, DiffList, DiffOptions, Tolerance};
 use ckptscope::job::export::{ExportOptions, ExportPlan, Format, Share, Sink};
+use ckptscope::job::{check, open};
+use ckptscope::problem::ProblemKind;
 use ckptscope::rows::batch::Batch;
 use ckptscope::rows::{Selection, prepare};
-use ckptscope::run::{Context, Progress};
+use ckptscope::run::{Budget, Context, USUAL_MEMORY};
+use ckptscope::storage::Memory;
 use ckptscope::storage::disk::Disk;
-use ckptscope::storage::{File, Memory};
+use ckptscope::storage::scratch::{LocalScratch, Scratch, TempFile};
+use ckptscope::synth::Spec;
 use ckptscope::table::{Column, Markers, Partition, Role, Routing, Rule, Run, Store, Table};
 use futures::FutureExt;
 use futures::executor::block_on;
@@ -37,7 +40,10 @@ struct Model {
     routed: bool,
     /// The slot, which has ids of its own: its value, and the ids that it lacks.
     slot: BTreeMap<i64, Option<usize>>,
-    slot_reversed: bool,
+    /// How many of the slot's rows in each run are in reverse order.
+    slot_reversed: usize,
+    /// Ids that the slot also has, at the start of their runs.
+    slot_surplus: Vec<(i64, [usize; 2], u64)>,
     /// The width of a further column of zeros.
     padding: usize,
 }
@@ -47,13 +53,24 @@ fn model() -> impl Strategy<Value = Model> {
     let row = move || (-30i64..30, [value(), value()], prop_oneof![12 => Just(0u64), 1 => 1u64..3]);
     let slot = prop::collection::btree_map(-30i64..30, prop::option::of(0..VALUES.len()), 0..3);
     let delta = prop_oneof![3 => Just(Vec::new()), 1 => prop::collection::vec(row(), 0..8)];
-    (prop::collection::vec(row(), 0..70), delta, 1u64..6, any::<bool>(), slot, any::<bool>()).prop_map(
-        |(mut rows, mut delta, parts, routed, slot, slot_reversed)| {
-            // A layer replaces only within the partition where an id belongs.
-            if !delta.is_empty() {
-                rows.iter_mut().chain(&mut delta).for_each(|row| row.2 = 0);
-            }
-            Model { rows, delta, parts, routed, slot, slot_reversed, padding: 0 }
+    let rows = prop_oneof![
+        prop::collection::vec(row(), 0..70),
+        prop::collection::btree_map(-30i64..30, row(), 0..60)
+            .prop_map(|rows| rows.into_iter().map(|(id, row)| (id, row.1, row.2)).collect())
+            .prop_shuffle(),
+    ];
+    let reversed = prop::sample::select(vec![0, 0, 3, 100]);
+    let surplus = prop_oneof![Just(Vec::new()), prop::collection::vec(row(), 0..4)];
+    (rows, delta, 1u64..6, any::<bool>(), slot, reversed, surplus).prop_map(
+        |(rows, delta, parts, routed, slot, slot_reversed, slot_surplus)| Model {
+            rows,
+            delta,
+            parts,
+            routed,
+            slot,
+            slot_reversed,
+            slot_surplus,
+            padding: 0,
         },
     )
 }
@@ -74,10 +91,20 @@ impl Model {
 
     fn run(&self, part: u64, layer: usize, strings: bool) -> Vec<(i64, [f32; 2])> {
         let rule = Rule::Dealt { modulus: 1000, parts: self.parts };
-        let rows = [&self.rows, &self.delta][layer]
+        let rows = [&self.rows, &self.delta, &self.slot_surplus][layer]
             .iter()
             .filter(|row| (rule.bucket(id(row.0, strings).code()) + row.2) % self.parts == part);
         rows.map(|row| (row.0, row.1.map(|value| VALUES[value]))).collect()
+    }
+
+    /// The ids that the slot has in a run.
+    fn slot_run(&self, part: u64, layer: usize, strings: bool) -> Vec<i64> {
+        let surplus = if layer == 0 { self.run(part, 2, strings) } else { Vec::new() };
+        let ids = surplus.into_iter().chain(self.run(part, layer, strings)).map(|row| row.0);
+        let mut ids: Vec<i64> = ids.filter(|id| self.slot_of(*id).is_some()).collect();
+        let reversed = self.slot_reversed.min(ids.len());
+        ids[..reversed].reverse();
+        ids
     }
 
     fn slot_of(&self, number: i64) -> Option<f32> {
@@ -91,6 +118,15 @@ impl Model {
             rows.into_iter().filter(move |row| layer == 1 || self.delta.iter().all(|later| later.0 != row.0))
         });
         rows.map(|(number, values)| (id(number, strings), values, self.slot_of(number))).collect()
+    }
+
+    /// The slot's live ids in stored order.
+    fn live_slot_ids(&self, strings: bool) -> Vec<Id> {
+        let runs =
+            (0..self.parts).flat_map(|part| [0, 1].map(|layer| (layer, self.slot_run(part, layer, strings))));
+        let is_live = |layer: usize, id: &i64| layer == 1 || self.delta.iter().all(|later| later.0 != *id);
+        let ids = runs.flat_map(|(layer, ids)| ids.into_iter().filter(move |id| is_live(layer, id)));
+        ids.map(|number| id(number, strings)).collect()
     }
 
     /// Each id's row: its last copy where it belongs, or else its last of all.
@@ -112,9 +148,8 @@ impl Model {
         let mut writer = BundleWriter::new(&mut files, prefix, 1);
         for (part, layer) in (0..self.parts).flat_map(|part| [(part, 0), (part, 1)]) {
             let rows = self.run(part, layer, strings);
-            let mut slots: Vec<_> =
-                rows.iter().filter_map(|row| Some((row.0, vec![self.slot_of(row.0)?]))).collect();
-            self.slot_reversed.then(|| slots.reverse());
+            let slots = self.slot_run(part, layer, strings).into_iter();
+            let slots: Vec<_> = slots.map(|id| (id, Vec::from_iter(self.slot_of(id)))).collect();
             for (store, rows) in
                 [rows.iter().map(|row| (row.0, row.1.to_vec())).collect(), slots].into_iter().enumerate()
             {
@@ -169,31 +204,35 @@ impl Model {
     }
 }
 
-struct Spill<'a>(&'a std::path::Path, &'a Cell<u32>);
+/// Counts the temporary files in memory, and those on disk.
+#[derive(Default)]
+struct Counted([Cell<u32>; 2]);
 
-impl Scratch for Spill<'_> {
-    fn passes(&self) -> u64 {
-        6
+impl Scratch for Counted {
+    fn create(&self, bytes: u64, in_memory: bool) -> LocalBoxFuture<'_, Result<Box<dyn TempFile>>> {
+        self.0[usize::from(!in_memory)].update(|count| count + 1);
+        async move { LocalScratch::default().create(bytes, in_memory).await }.boxed_local()
+    }
+}
+
+impl Counted {
+    fn context(self: &Rc<Self>, memory: u64) -> Context {
+        Context { budget: Budget::new(memory, self.clone()), ..Context::inline(Arc::new(Disk::default())) }
     }
 
-    fn reserve(&self, _: u64) -> Result<()> {
-        self.1.set(self.1.get() + 1);
-        Ok(())
+    fn require_both_kinds(&self) {
+        assert!(self.0.iter().all(|count| count.get() > 10), "too few temporary files: {:?}", self.0);
     }
+}
 
-    fn append(&self, name: &str, bytes: &[u8]) -> Result<File> {
-        let path = self.0.join(name);
-        let mut file = std::fs::OpenOptions::new().append(true).create(true).open(&path).unwrap();
-        file.write_all(bytes).unwrap();
-        Ok(File::new(path.to_str().unwrap(), file.metadata().unwrap().len()))
-    }
-
-    fn clear(&self) {}
+/// From all in place, through a few rows searched for and a shuffle in memory, to a row for each task.
+fn memory() -> impl Strategy<Value = u64> {
+    prop::sample::select(vec![USUAL_MEMORY, 20_000, 6000, 2000, 400, 1])
 }
 
 fn config() -> ProptestConfig {
     ProptestConfig {
-        cases: 250,
+        cases: 300,
         rng_seed: RngSeed::Fixed(6),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -202,17 +241,16 @@ fn config() -> ProptestConfig {
 
 #[test]
 fn diff_agrees_with_a_naive_map() {
-    let spills = Cell::new(0);
-    let memory = prop::sample::select(vec![diff::MEMORY, 6000, 2000, 400]);
-    proptest!(config(), |(old in model(), new in model(), strings: bool, memory in memory, spill: bool, tolerant: bool, wide: bool)| block_on(async {
+    let scratch = Rc::<Counted>::default();
+    proptest!(config(), |(old in model(), new in model(), strings: bool, memory in memory(), tolerant: bool, wide: bool)| block_on(async {
         let [old, new] = [old, new].map(|model| if wide { model.widened() } else { model });
-        let (dir, context) = (tempfile::tempdir().unwrap(), Context::inline(Arc::new(Disk::default())));
+        let (dir, context) = (tempfile::tempdir().unwrap(), scratch.context(memory));
         let prefix = |name| crate::common::path(&dir, name);
         let tables = [old.store(&context, &prefix("old"), strings).await, new.store(&context, &prefix("new"), strings).await];
         let tolerance = tolerant.then_some(Tolerance { absolute: 0.25, relative: 0.0 });
-        let scratch = Spill(dir.path(), &spills);
-        let options = DiffOptions { memory, tolerance, ..DiffOptions::default() };
-        let diff = diff::tables(&context, tables[0].clone(), tables[1].clone(), &options, spill.then_some(&scratch as _)).await.unwrap();
+
+        let options = DiffOptions { tolerance, ..DiffOptions::default() };
+        let diff = diff::tables(&context, tables[0].clone(), tables[1].clone(), &options).await.unwrap();
 
         let live = [&old, &new].map(|model| model.live(0..model.parts, strings));
         let (before, after) = (old.map(strings), new.map(strings));
@@ -240,31 +278,40 @@ fn diff_agrees_with_a_naive_map() {
         assert_eq!([diff.columns[0].changed, diff.columns[1].changed], [common().filter(values_differ).count(), common().filter(slot_differs).count()].map(|rows| rows as u64));
         assert_eq!(diff.movement.labelled(5).iter().map(|(_, rows)| rows).sum::<u64>(), diff.changed.len() + added_nan);
     }));
-    assert!(spills.get() > 10, "only {} cases spilled", spills.get());
+    scratch.require_both_kinds();
 }
 
 #[test]
-fn wide_rows_that_keep_their_order_are_read_about_once_in_any_memory() {
-    let model = |ids: std::ops::Range<i64>| {
-        let rows = ids.map(|id| (id, [2, 2], 0)).collect();
-        let (delta, slot) = Default::default();
-        Model { rows, delta, parts: 1, routed: false, slot, slot_reversed: false, padding: 4000 }
-    };
-    let bytes_read = async |memory| {
-        let (dir, mut context) = (tempfile::tempdir().unwrap(), Context::inline(Arc::new(Disk::default())));
-        let old = model(0..120).store(&context, &crate::common::path(&dir, "old"), false).await;
-        let new = model(3..125).store(&context, &crate::common::path(&dir, "new"), false).await;
-        let read = Rc::new(Cell::new(0));
-        let meter = read.clone();
-        context.progress = Progress::observed(move |done, _| meter.set(done));
-        let diff = diff::tables(&context, old, new, &DiffOptions { memory, ..DiffOptions::default() }, None)
-            .await
-            .unwrap();
-        assert_eq!((diff.added.len(), diff.removed.len(), diff.unchanged), (5, 3, 117));
-        read.get()
-    };
-    // A task has room for a twelfth of the old rows.
-    assert!(block_on(bytes_read(100_000)) < 2 * block_on(bytes_read(diff::MEMORY)));
+fn check_agrees_with_naive_counts() {
+    let scratch = Rc::<Counted>::default();
+    let mut files = Memory::default();
+    Spec { step: 1, tables: Vec::new(), dense: Vec::new() }.write(&mut files).unwrap();
+    proptest!(config(), |(model in model(), strings: bool, memory in memory())| block_on(async {
+        let (dir, context) = (tempfile::tempdir().unwrap(), scratch.context(memory));
+        files.0.iter().for_each(|(name, bytes)| std::fs::write(dir.path().join(name), bytes).unwrap());
+        let listing = ckptscope::storage::disk::list(&crate::common::path(&dir, ""), &|_| false).unwrap();
+        let folder = Folder::scan(&*context.reader.source, listing.files).await;
+        let mut checkpoint = open::with_graph(&context, &folder, folder.newest().unwrap(), &[]).await.unwrap();
+        checkpoint.tables.push(model.store(&context, &crate::common::path(&dir, "t"), strings).await);
+        let problems = check::run(&context, &checkpoint, false, &|_| {}).await.problems;
+        let found = |kind, column: Option<&str>| {
+            let problem = problems.iter().find(|problem| problem.kind == kind && problem.column.as_deref() == column);
+            problem.map_or((0, BTreeSet::new()), |problem| (problem.count.unwrap() as usize, problem.ids.iter().cloned().collect()))
+        };
+
+        let ours: Vec<Id> = model.live(0..model.parts, strings).into_iter().map(|row| row.0).collect();
+        let theirs = model.live_slot_ids(strings);
+        let summed = |ids: Vec<&Id>| (ids.len(), ids.into_iter().cloned().collect::<BTreeSet<_>>());
+        let repeats = |ids: &[Id]| summed((0..ids.len()).filter(|at| ids[..*at].contains(&ids[*at])).map(|at| &ids[at]).collect());
+        let without = |ids: &[Id], others: &[Id]| summed(ids.iter().filter(|id| !others.contains(id)).collect());
+        assert_eq!(found(ProblemKind::DuplicateId, None), repeats(&ours));
+        assert_eq!(found(ProblemKind::SlotLacksIds, Some("m")), without(&ours, &theirs));
+        assert_eq!(found(ProblemKind::SlotExtraIds, Some("m")), without(&theirs, &ours));
+        // A slot that has the table's ids in its order is not reported for the table's own repeats.
+        let in_slot = found(ProblemKind::DuplicateId, Some("m"));
+        assert!(in_slot == repeats(&theirs) || in_slot.0 == 0 && ours == theirs, "{in_slot:?}");
+    }));
+    scratch.require_both_kinds();
 }
 
 struct Bytes(Vec<u8>);
@@ -282,8 +329,9 @@ impl Sink for Bytes {
 
 #[test]
 fn the_parts_of_an_export_hold_each_selected_row_once() {
-    proptest!(config(), |(model in model(), strings: bool, of in 1u32..5, chosen: BTreeSet<u8>, kind in 0..3)| block_on(async {
-        let (dir, context) = (tempfile::tempdir().unwrap(), Context::inline(Arc::new(Disk::default())));
+    let scratch = Rc::<Counted>::default();
+    proptest!(config(), |(model in model(), strings: bool, memory in memory(), of in 1u32..5, chosen: BTreeSet<u8>, kind in 0..3)| block_on(async {
+        let (dir, context) = (tempfile::tempdir().unwrap(), scratch.context(memory));
         let table = model.store(&context, &crate::common::path(&dir, "t"), strings).await;
         let rows = table.primary().live_positions(0..u64::MAX).into_iter().zip(model.live(0..model.parts, strings));
         let rows: Vec<_> = rows.filter(|(position, _)| kind == 0 || chosen.contains(&(*position as u8))).collect();
@@ -301,4 +349,5 @@ fn the_parts_of_an_export_hold_each_selected_row_once() {
         let expected: Vec<String> = rows.iter().map(|(_, (id, values, slot))| json!({ "id": id, "values": values.map(number), "m": slot.map(|slot| [number(slot)]) })).map(|row: Value| row.to_string()).collect();
         assert_eq!(String::from_utf8(written.0).unwrap().lines().collect::<Vec<_>>(), expected);
     }));
+    scratch.require_both_kinds();
 }
