@@ -78,6 +78,11 @@ const JOBS = {
   what_if: onTable((page) => follow(page, "tab=what-if&servers=8", /Fullest server/)),
   history: onTable((page) => follow(page, `tab=history&id=${plan.ids[0]}`, /2,000[^]*(found|absent)/)),
   diff: (page) => open(page, "model.ckpt-2000").then(() => follow(page, "tab=compare&column=values", /unchanged\s*[\d,]+|elements changed/)),
+  async diff_all(page) {
+    await pickFolder(page, plan.folder);
+    await openItem(page, plan.table);
+    return follow(page, "tab=compare", /unchanged\s*[\d,]+/);
+  },
   heatmap: opened(async (page) => ((await page.getByRole("link", { name: "Heatmap" }).count()) ? follow(page, "tab=heatmap", /Each cell/) : undefined)),
   export: opened(async (page) => {
     // No dialog can be answered here, so the file goes to the origin's private folder, through the same interface.

@@ -4,22 +4,19 @@ import argparse
 import importlib.util
 import json
 import os
-import random
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-HERE = Path(__file__).parent
-BINARY = os.environ.get("CKPTSCOPE", str(HERE.parent / "target/release/ckptscope"))
+import growth
+from measure import BINARY, HERE, Run, evict, files_in, heading, in_browser, line, read, run, shown, write
+
 USUAL = "--rows 10000000 --dim 16 --partitions 8"
 NARROW = "--dim 1 --no-slots --partitions 8 --rows"
 # Later options replace those of the usual input.
@@ -45,48 +42,6 @@ WIDE = {
 LATENCY_MS = 20
 
 
-@dataclass
-class Run:
-    seconds: float
-    megabytes: float
-    output: str = ""
-
-
-def run(*command: str | Path) -> Run:
-    """Runs a whole process. GNU time reports its memory, which would otherwise include this one's."""
-    with tempfile.TemporaryFile() as output, tempfile.NamedTemporaryFile("r") as memory:
-        started = time.perf_counter()
-        ran = subprocess.run(
-            ["time", "-qf%M", "-o", memory.name, *command], stdout=output, stderr=subprocess.PIPE, check=False
-        )
-        seconds = time.perf_counter() - started
-        if ran.returncode > 1:
-            sys.exit(f"{command}: {ran.stderr.decode()}")
-        output.seek(0)
-        return Run(seconds, int(memory.read()) / 1000, output.read().decode())
-
-
-def read(files: list[Path]) -> Run:
-    def drain(path: Path) -> None:
-        buffer = bytearray(1 << 18)
-        with path.open("rb", buffering=0) as file:
-            while file.readinto(buffer):
-                pass
-
-    started = time.perf_counter()
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(drain, files))
-    return Run(time.perf_counter() - started, 0)
-
-
-def write(path: Path, size: int) -> Run:
-    block, started = random.randbytes(1 << 22), time.perf_counter()
-    with path.open("wb", buffering=0) as file:
-        for _ in range(size >> 22):
-            file.write(block)
-    return Run(time.perf_counter() - started, 0)
-
-
 class Input:
     """Two steps of a made-up checkpoint, with some of its ids."""
 
@@ -109,7 +64,7 @@ class Input:
         self.ids_file.write_text("\n".join(self.ids))
 
     def files(self, pattern: str = "") -> list[Path]:
-        return [path for path in self.folder.rglob("*") if path.is_file() and pattern in str(path)]
+        return [path for path in files_in(self.folder) if pattern in str(path)]
 
     def median(self, measure: Callable[[], Run]) -> Run:
         runs = []
@@ -164,15 +119,7 @@ class Input:
         plan["url"] = self.url
         plan["serve"] = serve
         plan["netron"] = str(Path(netron.origin).parent) if netron and netron.origin else ""
-        ran = subprocess.run(
-            ["node", HERE / "page.js"],
-            input=json.dumps(plan),
-            stdout=subprocess.PIPE,
-            text=True,
-            check=True,
-            env={**os.environ, "CKPTSCOPE": BINARY},
-        )
-        return dict(json.loads(ran.stdout))
+        return in_browser(plan)
 
 
 # What the command's JSON must agree with the peer on.
@@ -199,20 +146,6 @@ def served(folder: Path) -> Iterator[str]:
         yield server.stdout.readline().strip()
 
 
-def line(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def heading(*cells: str) -> None:
-    print()
-    line(*cells)
-    line(*["---"] * len(cells))
-
-
-def shown(timing: Run | None) -> str:
-    return f"{timing.seconds:.3g} s, {timing.megabytes:.0f} MB" if timing else ""
-
-
 def in_page(page: dict[str, Any], job: str) -> Run | None:
     return Run(page[job]["seconds"], page[job]["megabytes"]) if job in page else None
 
@@ -220,6 +153,18 @@ def in_page(page: dict[str, Any], job: str) -> Run | None:
 def require_same_answer(job: str, command: Run, peer: Run) -> None:
     answers = ANSWERS[job](json.loads(command.output)), json.loads(peer.output)["answer"]
     assert answers[0] == answers[1], (job, answers)
+
+
+def cold_cache(data: Input, files: list[Path]) -> None:
+    def cold(measure: Callable[[], Run]) -> float:
+        seconds = []
+        for _ in range(data.repeats):
+            evict(data.files())
+            seconds.append(measure().seconds)
+        return statistics.median(seconds)
+
+    disk, check = cold(lambda: run("cat", *files, keep_output=False)), cold(lambda: run(BINARY, "check", data.old))
+    print(f"Cold cache: reading in order {disk:.3g} s, a full check {check:.3g} s, {disk / check:.0%} of that rate.")
 
 
 def usual(data: Input, jobs: list[str], with_page: bool) -> None:
@@ -243,6 +188,7 @@ def usual(data: Input, jobs: list[str], with_page: bool) -> None:
     size = sum(path.stat().st_size for path in first)
     print(f"\nNative read: {data.median(lambda: read(first)).seconds:.3g} s.")
     print(f"Native write: {data.median(lambda: write(data.output, size)).seconds:.3g} s.")
+    cold_cache(data, first)
     for name in [name for name in (*PAGE_EXTRAS, "start") if name in page]:
         print(f"Page {name}: {json.dumps(page[name])}")
 
@@ -265,12 +211,19 @@ def wide(scratch: Path, names: list[str], jobs: list[str], with_page: bool) -> N
                 page = data.page(jobs)
                 longest = max(page.get(job, {}).get("longest", 0) for job in jobs)
                 line("", "page", *(shown(in_page(page, job)) for job in jobs), f"{longest:.0f} ms" if longest else "")
+            if with_page and name == "HTTP":
+                untraced = json.loads(run("node", HERE / "untraced.js", data.old, data.table).output)
+                print(f"\nStatistics over HTTP with no tracing: {untraced['megabytes']:.0f} MB.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wide", nargs="*", choices=WIDE, help="other inputs, with no peers (default: all of them)")
     parser.add_argument("--serve", action="store_true", help="the page through `serve` and a link of 100 Mbit/s")
+    parser.add_argument(
+        "--growth", nargs="*", type=int, metavar="MILLIONS", help="only how the work grows, at so many million ids"
+    )
+    parser.add_argument("--shapes", nargs="+", default=[""], help="with --growth, the rows whose names contain these")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=JOBS)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-page", action="store_true")
@@ -278,8 +231,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="ckptscope-bench-") as scratch:
         if options.serve:
             through_serve(Input(Path(scratch), "", options.repeats), options.jobs)
+        elif options.growth is not None:
+            growth.tables(Path(scratch), options.growth or growth.MILLIONS, options.shapes, not options.no_page)
         elif options.wide is None:
-            usual(Input(Path(scratch), "", options.repeats), options.jobs, not options.no_page)
+            data = Input(Path(scratch), "", options.repeats)
+            usual(data, options.jobs, not options.no_page)
+            growth.long_lists(Path(scratch), data.old)
+            growth.tables(Path(scratch), growth.MILLIONS, options.shapes, not options.no_page)
         else:
             wide(Path(scratch), options.wide or list(WIDE), options.jobs, not options.no_page)
 

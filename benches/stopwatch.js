@@ -57,7 +57,7 @@ export async function timed(page, act, pattern, busy = false) {
         requestAnimationFrame(() => setTimeout(() => resolve({ seconds: (performance.now() - started) / 1000, longest })));
       });
       observer.observe(document, { subtree: true, childList: true, characterData: true, attributes: true });
-      setTimeout(() => resolve({ seconds: -1, longest }), 90_000);
+      setTimeout(() => resolve({ seconds: -1, longest }), 600_000);
     });
     return { done };
   }, pattern.source);

@@ -80,7 +80,9 @@ impl<'de> Deserialize<'de> for Payload {
 
 /// The compact form of `value`, which only the same build can read.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    postcard::to_stdvec(value).expect("messages are plain data")
+    // Growing by doubling would take up to twice the memory, which WebAssembly never returns.
+    let size = postcard::experimental::serialized_size(value).unwrap_or(0);
+    postcard::to_extend(value, Vec::with_capacity(size)).expect("messages are plain data")
 }
 
 /// Undoes [`encode`].

@@ -211,7 +211,8 @@ pub(crate) fn rows_fitting(table: &Table, run: usize, columns: &[ColumnAt], byte
     }
     let in_step = |at: &ColumnAt| {
         let store = &table.stores[at.store];
-        at.store == 0 || store.alignment.is_some() || store.has_checksums_of(table.primary())
+        let is_aligned = align::covering(table, at.store, table.primary().runs[run].partition).is_some();
+        at.store == 0 || is_aligned || store.has_checksums_of(table.primary())
     };
     let most = if columns.iter().all(in_step) { u64::MAX } else { MOST_GATHERED };
     let by_layout = cells.iter().map(|(cells, rows)| plan::rows_per_task(cells, *rows, u64::MAX));

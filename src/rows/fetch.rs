@@ -10,10 +10,10 @@ use super::batch::BatchColumn;
 pub use super::row::{Place, Row, RowValue};
 use super::{align, verify};
 use crate::array::{Array, DType, Id, Keys};
-use crate::run::Context;
-use crate::stored::{Cells, Integrity};
+use crate::run::{Context, plan};
+use crate::stored::{Cells, Gathered, Integrity};
 use crate::table::{ColumnAt, Run, Store, Table};
-use crate::{Error, Result};
+use crate::{Error, Result, error};
 
 /// Runs that are read at once, to hide latency.
 const OVERLAP: usize = 8;
@@ -185,8 +185,15 @@ impl FetchedRows {
 
 /// How many rows of `table` fit in `bytes`, if each cell takes `cell_bytes` besides its elements.
 fn rows_fitting(table: &Table, bytes: u64, cell_bytes: u64) -> u64 {
-    let row_bytes: u64 = table.columns().map(|(_, column)| column.row_bytes() + cell_bytes).sum();
-    (bytes / (row_bytes + cell_bytes)).max(1)
+    /// Strings are copied a few times on their way.
+    const STRING_COPIES: u64 = 4;
+    let fixed: u64 = table.columns().map(|(_, column)| column.row_bytes() + cell_bytes).sum();
+    let strings = |run: &Run| {
+        let strings = run.all_cells().filter(|cells| cells.dtype.size().is_none());
+        strings.map(|cells| plan::row_bytes(cells, run.rows())).sum::<u64>()
+    };
+    let text: u64 = table.stores.iter().filter_map(|store| store.runs.iter().map(strings).max()).sum();
+    (bytes / (fixed + cell_bytes).saturating_add(text.saturating_mul(STRING_COPIES))).max(1)
 }
 
 /// How many [`Row`]s of `table` to hold at a time.
@@ -212,7 +219,8 @@ pub async fn ids(context: &Context, store: &Store, positions: &[u64]) -> Vec<Opt
 
 /// Reads the ids at `positions` of `store`.
 pub(crate) async fn keys(context: &Context, store: &Store, positions: &[u64]) -> IdsAt {
-    let dtype = store.runs.first().map_or(DType::Int64, |run| run.keys.dtype);
+    let are_strings = store.runs.first().is_some_and(|run| run.keys.dtype == DType::String);
+    let dtype = if are_strings { DType::String } else { DType::Int64 };
     let mut fetched = Fetched::new(dtype, 1, positions.len());
     read_into(context, store, positions.iter().copied().map(Some), |run| Some(&run.keys), &mut fetched).await;
     IdsAt { ids: Keys::from(&fetched.values), fetched }
@@ -283,6 +291,7 @@ async fn read_into(
     };
     let mut gathered = stream::iter(by_run).map(gather).buffer_unordered(OVERLAP);
     while let Some((read, wanted)) = gathered.next().await {
+        let read = as_type(read, fetched.values.dtype, wanted.rows.len(), fetched.width);
         let first = fetched.add_values(&read.values, wanted.rows.len());
         let mut state = 0;
         for (number, (row, index)) in wanted.rows.iter().zip(&wanted.indexes).enumerate() {
@@ -297,6 +306,21 @@ async fn read_into(
             fetched.set(wanted.indexes[number] as usize, state, 0);
         }
     }
+}
+
+/// `read` as `dtype`. The runs of one table may have ids of different widths.
+fn as_type(read: Gathered, dtype: DType, rows: usize, width: usize) -> Gathered {
+    let found = read.values.dtype;
+    let mut values = Array::new(dtype);
+    if found == dtype {
+        return read;
+    } else if (found, dtype) == (DType::Int32, DType::Int64) {
+        values.extend_with(Keys::from(&read.values).codes.iter().map(|id| id.to_le_bytes()));
+        return Gathered { values, ..read };
+    }
+    values.push_blank(rows * width);
+    let reason = error!(Damaged, "expected {dtype}, as in the table's other rows, found {found}");
+    Gathered { values, failed: (0..rows).map(|row| (row, reason.clone())).collect() }
 }
 
 fn by_run(

@@ -12,19 +12,23 @@ use super::positions::{self, Union};
 use super::repeats;
 use crate::array::{KeySet, Keys};
 use crate::run::{Context, Round};
+use crate::stored::Cells;
 use crate::table::{Markers, Table};
 use crate::{Result, bail, text};
 
 /// The positions in store `number` that are not live.
 pub(crate) async fn find(context: &Context, table: &Arc<Table>, number: usize) -> Result<RoaringTreemap> {
     let store = &table.stores[number];
+    let require_sound =
+        || store.runs.iter().try_for_each(|run| context.reader.ledger.of(&run.keys).require_undamaged());
+    require_sound()?;
     let markers = markers(context, table, number).await?;
     let all = Side::of_store(table, number);
     let layers: BTreeSet<i8> = store.runs.iter().map(|run| run.layer).collect();
     let side = |layer: &i8| {
         let side = all.clone().only(|run| run.layer == *layer);
-        // A position is held if its row turns out to be hidden.
-        if Some(layer) == layers.first() { side.holding_bytes(1) } else { side.holding_ids() }
+
+        if Some(layer) == layers.first() { side } else { side.holding_ids() }
     };
     let mut hidden = Union::default();
     if !layers.is_empty() {
@@ -36,7 +40,7 @@ pub(crate) async fn find(context: &Context, table: &Arc<Table>, number: usize) -
         }
     }
     let mut hidden = hidden.finish();
-    store.runs.iter().try_for_each(|run| context.reader.ledger.of(&run.keys).require_undamaged())?;
+    require_sound()?;
     if store.markers == Markers::Cancelled {
         for run in store.runs.iter().filter(|run| run.layer > 0) {
             hidden.insert_range(run.positions());
@@ -81,6 +85,10 @@ impl Round for FindHidden {
 
     fn task_memory(&self) -> u64 {
         self.groups.task_memory()
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        self.groups.cells(task)
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<RoaringTreemap> {

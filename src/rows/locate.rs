@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::verify;
 use crate::array::{KeySet, Keys};
 use crate::run::{Context, Round, plan};
-use crate::stored::Layout;
+use crate::stored::{Cells, Layout};
 use crate::table::{Markers, Run, Span, Store, Table};
 use crate::{Error, Result};
 
@@ -264,6 +264,12 @@ impl Round for FindIds {
 
     fn costs(&self) -> Vec<u64> {
         plan::key_costs(&self.table.stores[self.store], &self.spans)
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        let store = &self.table.stores[self.store];
+        let span = &self.spans[task];
+        if *span == store.span(span.run) { vec![&store.runs[span.run].keys] } else { Vec::new() }
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {

@@ -10,6 +10,7 @@ use super::by_id::{Groups, Homes, Side, retain};
 use crate::Result;
 use crate::array::{Id, KeySet, Sieve};
 use crate::run::{Context, Round};
+use crate::stored::Cells;
 use crate::table::Table;
 
 /// What an id takes in a sieve, with its share of the false alarms.
@@ -74,6 +75,10 @@ impl Round for FindRepeats {
 
     fn task_memory(&self) -> u64 {
         self.0.task_memory()
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        self.0.cells(task)
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Repeats> {

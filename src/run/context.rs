@@ -1,11 +1,14 @@
 //! Runs rounds of tasks, in order, with progress and under a memory budget.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use futures::future::{join, ready};
 use futures::stream::LocalBoxStream;
 use futures::{StreamExt, stream};
 
+use super::round::SHORT_TASK_BYTES;
 use super::{AnyRound, Budget, Done, Executor, News, Progress, Registered, Task};
 use crate::payload::Payload;
 use crate::storage::Source;
@@ -14,6 +17,8 @@ use crate::{Result, error};
 
 /// A round that reads less than this is done sooner in place than it is handed over.
 const INLINE_BYTES: u64 = 256 << 10;
+/// Short tasks are joined up to this.
+const JOINED_BYTES: u64 = 16 << 20;
 /// Tasks in flight in a round that runs in place, to hide latency.
 const INLINE_OVERLAP: usize = 8;
 
@@ -72,11 +77,13 @@ impl Context {
         let costs = round.costs();
         let large = self.plan(&costs) > INLINE_BYTES;
         let executor = self.executor.as_deref().filter(|_| large);
+        let tasks = tasks(&costs, executor);
+        let memory = round.task_memory().max(if tasks.len() < costs.len() { 2 * JOINED_BYTES } else { 0 });
         let at_once = executor
             .map_or(if large { 1 } else { INLINE_OVERLAP }, in_flight)
-            .min(self.budget.tasks_fitting(round.task_memory()));
+            .min(self.budget.tasks_fitting(memory));
         let round = Arc::new(AnyRound::new(round, at_once));
-        let tasks = costs.into_iter().enumerate().map(move |(task, cost)| (round.clone(), task, cost));
+        let tasks = tasks.into_iter().map(move |(numbers, cost)| (round.clone(), numbers, cost));
         self.merged(Box::new(tasks), executor, at_once).map(|output| output?.take()).boxed_local()
     }
 
@@ -87,8 +94,10 @@ impl Context {
         let executor = self.executor.as_deref().filter(|_| large);
         let largest = rounds.iter().map(R::task_memory).max().unwrap_or(0);
         let at_once = executor.map_or(1, in_flight).min(self.budget.tasks_fitting(largest));
-        let tasks =
-            rounds.into_iter().zip(costs).map(|(round, cost)| (Arc::new(AnyRound::new(round, 1)), 0, cost));
+        let tasks = rounds
+            .into_iter()
+            .zip(costs)
+            .map(|(round, cost)| (Arc::new(AnyRound::new(round, 1)), 0..1, cost));
         self.merged(Box::new(tasks), executor, at_once).map(|output| output?.take()).boxed_local()
     }
 
@@ -99,14 +108,14 @@ impl Context {
         total
     }
 
-    /// Runs each round's task of the given number and cost, and enters its checksums in the ledger.
+    /// Runs each round's tasks of the given numbers and cost, and enters their checksums in the ledger.
     fn merged<'a>(
         &'a self,
-        tasks: Box<dyn Iterator<Item = (Arc<AnyRound>, usize, u64)> + 'a>,
+        tasks: Box<dyn Iterator<Item = (Arc<AnyRound>, Range<usize>, u64)> + 'a>,
         executor: Option<&'a dyn Executor>,
         at_once: usize,
     ) -> LocalBoxStream<'a, Result<Payload>> {
-        let start = move |(round, task, cost): (Arc<AnyRound>, usize, u64)| async move {
+        let start = move |(round, numbers, cost): (Arc<AnyRound>, Range<usize>, u64)| async move {
             self.reader.failure()?;
             let mut counted = 0;
             let mut count = |bytes: u64| {
@@ -114,10 +123,9 @@ impl Context {
                 self.progress.add_done(counted - before);
             };
             let done = match executor {
-                None => Ok(Done::by_running(&round, task, self.reader.source.clone(), |_| true).await),
+                None => Ok(Done::by_running(&round, numbers, self.reader.source.clone(), |_| true).await),
                 Some(executor) => {
-                    let mut news =
-                        executor.spawn(Task { round, number: task, planned: self.progress.total() });
+                    let mut news = executor.spawn(Task { round, numbers, planned: self.progress.total() });
                     loop {
                         match news.next().await {
                             Some(News::Read(bytes)) => count(bytes),
@@ -130,15 +138,44 @@ impl Context {
             count(cost);
             done
         };
-        let merge = |done: Result<Done>| {
-            let Done { output, pieces, reads } =
-                done.inspect_err(|failure| self.reader.note_error(failure))?;
-            self.reader.add_reads(reads);
-            pieces.into_iter().for_each(|piece| self.reader.ledger.add(piece));
-            output
+        let merge = |(count, done): (usize, Result<Done>)| match done {
+            Ok(Done { outputs, pieces, reads }) => {
+                self.reader.add_reads(reads);
+                pieces.into_iter().for_each(|piece| self.reader.ledger.add(piece));
+                outputs
+            }
+            Err(failure) => {
+                self.reader.note_error(&failure);
+                (0..count).map(|_| Err(failure.clone())).collect()
+            }
         };
-        stream::iter(tasks).map(start).buffered(at_once).map(merge).boxed_local()
+        let counted = move |task: (_, Range<usize>, _)| join(ready(task.1.len()), start(task));
+        stream::iter(tasks).map(counted).buffered(at_once).map(merge).flat_map(stream::iter).boxed_local()
     }
+}
+
+/// The numbers of the tasks that run as one, with their cost.
+fn tasks(costs: &[u64], executor: Option<&dyn Executor>) -> Vec<(Range<usize>, u64)> {
+    let room = match executor.filter(|executor| executor.joins_tasks()) {
+        Some(executor) => {
+            JOINED_BYTES.min(costs.iter().copied().fold(0, u64::saturating_add) / in_flight(executor) as u64)
+        }
+        None => 0,
+    };
+    let mut tasks: Vec<(Range<usize>, u64)> = Vec::new();
+    for (number, cost) in costs.iter().copied().enumerate() {
+        match tasks
+            .last_mut()
+            .filter(|(_, total)| cost <= SHORT_TASK_BYTES && total.saturating_add(cost) < room)
+        {
+            Some((numbers, total)) => {
+                numbers.end += 1;
+                *total += cost;
+            }
+            None => tasks.push((number..number + 1, cost)),
+        }
+    }
+    tasks
 }
 
 /// Spare tasks keep every thread busy while the oldest one holds up the merge.

@@ -1,5 +1,6 @@
 //! What runs tasks away from their job: threads or workers.
 
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -20,17 +21,22 @@ pub trait Executor {
     /// Has [`Done::by_running`] called somewhere else. Dropping the stream gives the task up.
     fn spawn(&self, task: Task) -> LocalBoxStream<'_, News>;
 
+    /// Whether it is worth giving it many short tasks as one, because each read takes long to open.
+    fn joins_tasks(&self) -> bool {
+        false
+    }
+
     /// Is told that its job is about to wait for another, and so must not keep that one from running.
     fn stand_aside(&self) {}
 }
 
-/// One task of a round.
+/// One task of a round, or several short ones.
 #[derive(Clone)]
 pub struct Task {
     /// The round.
     pub round: Arc<AnyRound>,
-    /// Its number in the round.
-    pub number: usize,
+    /// Their numbers in the round.
+    pub numbers: Range<usize>,
     /// The bytes that its whole job plans to read.
     pub planned: u64,
 }
@@ -46,23 +52,23 @@ pub enum News {
 /// What a task sends back.
 #[derive(Serialize, Deserialize)]
 pub struct Done {
-    pub(super) output: Result<Payload>,
+    pub(super) outputs: Vec<Result<Payload>>,
     pub(super) pieces: Vec<Piece>,
     pub(super) reads: Reads,
 }
 
 impl Done {
-    /// Runs one task here. This is all that a thread or a worker does. Now and then `tell` is given the bytes read
+    /// Runs `tasks` here. This is all that a thread or a worker does. Now and then `tell` is given the bytes read
     /// so far, and says whether to go on.
     pub async fn by_running(
         round: &AnyRound,
-        task: usize,
+        tasks: Range<usize>,
         source: Arc<dyn Source>,
         tell: impl Fn(u64) -> bool + 'static,
     ) -> Self {
         let source = Arc::new(Metered::new(source, tell));
         let context = Context::new(source, Rc::new(Ledger::for_task()), None, Rc::default());
-        let output = round.run(task, &context).await;
-        Self { output, pieces: context.reader.ledger.take_journal(), reads: context.reader.take_reads() }
+        let outputs = round.run(tasks, &context).await;
+        Self { outputs, pieces: context.reader.ledger.take_journal(), reads: context.reader.take_reads() }
     }
 }

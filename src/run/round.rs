@@ -1,14 +1,20 @@
 //! Rounds of tasks, with and without their types.
 
+use std::ops::Range;
+
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 
 use super::Context;
 use crate::Result;
 use crate::payload::{self, Message, Payload};
+use crate::stored::Cells;
 
 /// What a task holds, unless its round says otherwise.
 const USUAL_TASK_BYTES: u64 = 1 << 20;
+
+/// A task that reads no more than this is short.
+pub(super) const SHORT_TASK_BYTES: u64 = 4 << 20;
 
 /// Independent tasks, as plain data. List each new one in `job/rounds.rs`.
 pub(crate) trait Round {
@@ -23,6 +29,12 @@ pub(crate) trait Round {
         USUAL_TASK_BYTES
     }
 
+    /// The cells that task number `task` reads. Where [short tasks are run together](super::Executor::joins_tasks),
+    /// the small ones among these are read ahead in one go.
+    fn cells(&self, _task: usize) -> Vec<&Cells> {
+        Vec::new()
+    }
+
     /// Runs task number `task`.
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output>;
 }
@@ -35,6 +47,7 @@ pub(crate) trait Registered: Round<Output: Message> + Message + Sync {
 trait Untyped: Send + Sync {
     fn encode(&self, at_once: usize) -> Vec<u8>;
     fn is_heavy(&self) -> bool;
+    fn cells_of(&self, task: usize) -> Vec<&Cells>;
     fn run_untyped<'a>(&'a self, task: usize, context: &'a Context) -> LocalBoxFuture<'a, Result<Payload>>;
 }
 
@@ -45,6 +58,10 @@ impl<R: Registered> Untyped for R {
 
     fn is_heavy(&self) -> bool {
         self.task_memory() > USUAL_TASK_BYTES
+    }
+
+    fn cells_of(&self, task: usize) -> Vec<&Cells> {
+        self.cells(task)
     }
 
     fn run_untyped<'a>(&'a self, task: usize, context: &'a Context) -> LocalBoxFuture<'a, Result<Payload>> {
@@ -78,7 +95,18 @@ impl AnyRound {
         self.round.encode(self.at_once)
     }
 
-    pub(super) async fn run(&self, task: usize, context: &Context) -> Result<Payload> {
-        self.round.run_untyped(task, context).await
+    /// Runs `tasks`, one after another.
+    pub(super) async fn run(&self, tasks: Range<usize>, context: &Context) -> Vec<Result<Payload>> {
+        let mut context = context.clone();
+        if tasks.len() > 1 {
+            let segments =
+                tasks.clone().flat_map(|task| self.round.cells_of(task)).filter_map(Cells::segment);
+            context = context.holding(segments.filter(|segment| segment.len <= SHORT_TASK_BYTES)).await;
+        }
+        let mut outputs = Vec::new();
+        for task in tasks {
+            outputs.push(self.round.run_untyped(task, &context).await);
+        }
+        outputs
     }
 }

@@ -68,7 +68,7 @@ impl Shuffle {
         let bucket = |bytes: u64| {
             let start = end;
             end += bytes + bytes / 16;
-            Filling { written: Vec::from_iter([start..start]), limit: end, growth: bytes / 4 }
+            Filling { written: std::iter::once(start..start).collect(), limit: end, growth: bytes / 4 }
         };
         let buckets = expected.into_iter().map(bucket).collect();
         Ok(Self { spill: context.spill(end).await?, buckets, end })

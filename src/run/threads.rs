@@ -25,7 +25,7 @@ impl Executor for Threads {
             if !sender.is_closed() {
                 let meter = sender.clone();
                 let tell = move |bytes| meter.unbounded_send(News::Read(bytes)).is_ok();
-                let done = block_on(Done::by_running(&task.round, task.number, source, tell));
+                let done = block_on(Done::by_running(&task.round, task.numbers, source, tell));
                 _ = sender.unbounded_send(News::Ended(Ok(done)));
             }
         });

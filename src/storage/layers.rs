@@ -59,6 +59,10 @@ impl<F: Fn(u64) -> bool> Source for Metered<F> {
         Box::new((self, self.source.stream(file, range)))
     }
 
+    fn stream_joined(&self, ranges: &[(File, Range<u64>)]) -> Option<Box<dyn ByteStream + '_>> {
+        Some(Box::new((self, self.source.stream_joined(ranges)?)))
+    }
+
     fn seek_cost(&self) -> u64 {
         self.source.seek_cost()
     }

@@ -87,6 +87,11 @@ pub trait Source {
     /// Starts to read `range` of `file`. Errors surface when the stream is filled.
     fn stream(&self, file: &File, range: Range<u64>) -> Box<dyn ByteStream + '_>;
 
+    /// Starts to read several `ranges` one after another, if that is much faster than reading each.
+    fn stream_joined(&self, _ranges: &[(File, Range<u64>)]) -> Option<Box<dyn ByteStream + '_>> {
+        None
+    }
+
     /// How many unwanted bytes cost as much as one more read. Ranges closer than this are read together.
     fn seek_cost(&self) -> u64 {
         4 << 10

@@ -15,6 +15,9 @@ use crate::{Result, error};
 /// No listed file has this path.
 const PATH: &str = "\0";
 
+/// In the numbers of a [`LocalScratch`]. A worker reads both its own files and its engine's, which count apart.
+const LOCAL: u64 = 1 << 63;
+
 /// Makes temporary files that all tasks of a job can read.
 pub trait Scratch {
     /// A new file for about `bytes`. It fails at once if there is no room for them.
@@ -42,7 +45,7 @@ impl File {
     }
 }
 
-/// A number that no other temporary file of this process has.
+/// A number that no other temporary file of this process has, and none that a [`LocalScratch`] has made elsewhere.
 pub fn next_number() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);
     NEXT.fetch_add(1, Ordering::Relaxed)
@@ -60,9 +63,14 @@ impl Scratch for LocalScratch {
         let content = match in_memory {
             #[cfg(native)]
             false => super::temporary::Unnamed::within(self.folder.clone(), bytes).map(Content::Disk),
-            _ => Ok(Content::Memory(vec![0; bytes as usize])),
+            #[cfg(not(native))]
+            false => {
+                Err(error!(PastLimit, "this job needs {bytes} bytes of temporary space, and has no disk"))
+            }
+            true => Ok(Content::Memory(vec![0; bytes as usize])),
         };
-        let file = |content| Box::new(LocalFile { number: next_number(), unfinished: Some(content) }) as _;
+        let file =
+            |content| Box::new(LocalFile { number: LOCAL | next_number(), unfinished: Some(content) }) as _;
         ready(content.map(file)).boxed_local()
     }
 }

@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use super::cursor::{dequantise, to_little_endian};
 use super::{Cells, Layout, Reader, Records, Segment};
 use crate::array::{Array, DType, Keys};
-use crate::storage::Prefetched;
+use crate::storage::{File, Prefetched};
 use crate::{Error, Result, error};
 
 /// Reads kept in flight at once, to hide latency.
@@ -48,17 +48,40 @@ impl Reader {
             |segment: &'a Segment| Some((0, &segment.data.file, segment.locate(0..segment.len).ok()?));
         let wanted: Vec<_> = segments.filter(|segment| segment.len > 0).filter_map(located).collect();
         let gap = self.source.seek_cost().min(MOST_SPARE / wanted.len().max(1) as u64);
-        let read = async |MergedRead { place, range, .. }: MergedRead<&crate::storage::File>| {
-            Some((place.clone(), range.start, self.source.read(place, range).await.ok()?))
-        };
-        let reads = stream::iter(merge(wanted, gap, LARGEST_READ)).map(read).buffered(OVERLAP);
-        let pieces = reads.filter_map(async |piece| piece).collect().await;
+        let merged = merge(wanted, gap, LARGEST_READ).into_iter();
+        let pieces = self.read_ahead(merged.map(|read| (read.place.clone(), read.range)).collect()).await;
         #[expect(
             clippy::arc_with_non_send_sync,
             reason = "only a source that threads share has to be `Send`"
         )]
         let source = Arc::new(Prefetched { source: self.source.clone(), pieces });
         Self { source, ..self.clone() }
+    }
+
+    /// Each of `ranges` that can be read, as its file, its start and its bytes.
+    async fn read_ahead(&self, ranges: Vec<(File, Range<u64>)>) -> Vec<(File, u64, Vec<u8>)> {
+        let Some(mut joined) = (ranges.len() > 1).then(|| self.source.stream_joined(&ranges)).flatten()
+        else {
+            let read = async |(file, range): (File, Range<u64>)| {
+                let bytes = self.source.read(&file, range.clone()).await.ok()?;
+                Some((file, range.start, bytes))
+            };
+            return stream::iter(ranges)
+                .map(read)
+                .buffered(OVERLAP)
+                .filter_map(async |piece| piece)
+                .collect()
+                .await;
+        };
+        let mut pieces = Vec::new();
+        for (file, range) in ranges {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            if joined.fill(&mut bytes).await.is_err() {
+                break;
+            }
+            pieces.push((file, range.start, bytes));
+        }
+        pieces
     }
 
     /// Reads the given `rows` of `cells`, each `width` elements.

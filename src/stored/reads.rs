@@ -162,6 +162,15 @@ impl Source for Watched {
         Box::new(WatchedStream { stream, reads: &self.reads, file: file.clone(), offset })
     }
 
+    /// A failure does not tell which file it is of. It is noted when that is read alone.
+    fn stream_joined(&self, ranges: &[(File, Range<u64>)]) -> Option<Box<dyn ByteStream + '_>> {
+        if ranges.iter().any(|(file, _)| file.is_temporary()) {
+            return None;
+        }
+        self.reads.borrow_mut().files.extend(ranges.iter().map(|(file, _)| (file.clone(), true)));
+        self.source.stream_joined(ranges)
+    }
+
     fn seek_cost(&self) -> u64 {
         self.source.seek_cost()
     }

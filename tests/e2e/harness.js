@@ -48,7 +48,7 @@ export async function serveSite() {
   return { url: `http://127.0.0.1:${port}/some/folder/`, close: () => server.close().closeAllConnections() };
 }
 
-const chromiumOptions = () => ({
+export const chromiumOptions = () => ({
   executablePath: process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim(),
   args: ["--disable-quic"],
   ignoreDefaultArgs: ["--hide-scrollbars"],

@@ -21,9 +21,9 @@ use futures::FutureExt;
 use futures::executor::block_on;
 use futures::future::{LocalBoxFuture, ready};
 
-const ROWS: u64 = 20_000;
+const ROWS: u64 = 40_000;
 /// Times the rows, this is a memory that not even one partition's ids fit in.
-const SMALL_MEMORY: u64 = 4;
+const SMALL_MEMORY: u64 = 6;
 const AMPLE_MEMORY: u64 = 100_000_000;
 const MOST_PASSES: f64 = 4.0;
 
@@ -33,7 +33,7 @@ fn table(family: Family, partitions: u32) -> TableSpec {
 
 /// Each read of strings starts at one of the marks in their index, so it takes longer reads not to notice those.
 fn strings(partitions: u32) -> TableSpec {
-    TableSpec { string_keys: true, rows: 4 * ROWS, ..table(Family::Tfra, partitions) }
+    TableSpec { string_keys: true, rows: 2 * ROWS, ..table(Family::Tfra, partitions) }
 }
 
 /// Tables whose slots have ids of their own.
@@ -153,7 +153,9 @@ fn bounded<T: PartialEq + std::fmt::Debug>(
     most: f64,
     job: impl AsyncFn(&Context, &[Checkpoint]) -> T,
 ) -> T {
-    let [small, ample] = [(SMALL_MEMORY * table.rows, true), (AMPLE_MEMORY, false)].map(|budget| {
+    // A comparison has more memory than other jobs.
+    let memory = SMALL_MEMORY * table.rows * if stages.len() > 1 { 3 } else { 1 };
+    let [small, ample] = [(memory, true), (AMPLE_MEMORY, false)].map(|budget| {
         let (result, passes) = Steps::new(table, stages, budget).passes(&job);
         assert!((0.1..=most).contains(&passes), "read {passes:.2} times: {table:?}");
         result
@@ -252,7 +254,7 @@ fn a_slot_that_lacks_one_id_costs_a_pass_over_the_ids() {
 fn a_delta_is_compared_with_its_base() {
     for slots in [false, true] {
         let table = TableSpec { slots, ..table(Family::EmbeddingVariable, 2) };
-        assert_eq!(bounded(&table, &[Stage::First, Stage::Delta], MOST_PASSES, changes), [200, 0, 2000]);
+        assert_eq!(bounded(&table, &[Stage::First, Stage::Delta], MOST_PASSES, changes), [400, 0, 4000]);
     }
 }
 

@@ -75,6 +75,18 @@ fn slots_and_blocks_join_by_id() {
 }
 
 #[test]
+fn parts_may_have_ids_of_different_widths() {
+    let mut tensors = [stem("v/part_0", &[2], &[0.5]), stem("v/part_1", &[(1 << 40) + 1], &[1.5])].concat();
+    tensors[0].2 = Array::from_bytes(DType::Int32, 2i32.to_le_bytes().into());
+    let dir = tempfile::tempdir().unwrap();
+    write(&dir, "model", tensors);
+    let listed = json(&["rows", &path(&dir, "model"), "v"]);
+    let rows: Vec<_> =
+        list(&listed["rows"]).iter().map(|row| json!([row["id"], row["columns"]["values"]])).collect();
+    assert_eq!(rows, [json!(["2", [0.5]]), json!(["1099511627777", [1.5]])]);
+}
+
+#[test]
 fn quantised_rows_are_scaled() {
     let mut tensors = stem("q/part_0/int8_data", &[4, 5], &[0.0; 4]);
     tensors[1].2 = Array::from_bytes(DType::Int8, vec![1, 2, 0x81, 127]);

@@ -1,6 +1,8 @@
 //! Messages between the page and its workers, and a handle on a worker.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Rc;
 
 use ckptscope::engine::dropped::DroppedFile;
@@ -10,22 +12,26 @@ use ckptscope::run::Done;
 use ckptscope::storage::http::Address;
 use ckptscope::{Error, Result, error};
 use gloo::events::EventListener;
-use js_sys::{Array, Uint8Array};
+use gloo::timers::callback::Timeout;
+use js_sys::{Array, Date, Uint8Array};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use wasm_bindgen::{JsCast, JsValue};
-use web_sys::{MessageEvent, Worker};
+use web_sys::{MessageChannel, MessageEvent, MessagePort, Worker};
 
 /// The same in an app and a worker that were built together.
 pub const BUILD_ID: &str = env!("BUILD_ID");
+
+/// The longest that the page goes on with a slow chore before it lets itself be drawn.
+pub const TURN_MILLISECONDS: f64 = 15.0;
 
 /// To a worker.
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     /// Be the engine: start the workers that will scan.
     Lead,
-    /// These files have been dropped. Their `Blob`s are attached.
+    /// These files have been dropped. Their `Blob`s are attached to this, or to the drops of no files just before it.
     Drop(Vec<DroppedFile>),
     /// Read from this address, or from the dropped files again.
     Address(Option<Address>),
@@ -37,8 +43,8 @@ pub enum Order {
     Ask { id: u32, request: Request },
     /// Stop a query or a task.
     Cancel { id: u32 },
-    /// Run a task of the given round, or else of the last one given.
-    Run { id: u32, round: Option<ByteBuf>, task: usize },
+    /// Run tasks of the given round, or else of the last one given.
+    Run { id: u32, round: Option<ByteBuf>, tasks: Range<usize> },
 }
 
 /// From a worker.
@@ -69,7 +75,23 @@ pub fn pack(message: &impl Serialize, attachment: &JsValue) -> Packed {
 
 pub fn unpack<T: DeserializeOwned>(event: &web_sys::Event) -> Result<(T, JsValue)> {
     let parts: Array = event.unchecked_ref::<MessageEvent>().data().unchecked_into();
-    Ok((decode(&parts.get(0).unchecked_into::<Uint8Array>().to_vec())?, parts.get(1)))
+    let sent: Uint8Array = parts.get(0).unchecked_into();
+    let bytes = sent.to_vec();
+    free(&sent);
+    Ok((decode(&bytes)?, parts.get(1)))
+}
+
+/// Frees the buffer of `bytes` now. A browser collects garbage only once there are hundreds of megabytes of it, but
+/// drops at once what is moved to a closed port.
+pub fn free(bytes: &Uint8Array) {
+    thread_local! {
+        static CLOSED: Option<MessagePort> = MessageChannel::new().ok().map(|channel| channel.port1()).inspect(MessagePort::close);
+    }
+    CLOSED.with(|port| {
+        if let Some(port) = port {
+            _ = port.post_message_with_transferable(&JsValue::NULL, &Array::of1(&bytes.buffer()));
+        }
+    });
 }
 
 /// What a JavaScript exception says.
@@ -80,11 +102,34 @@ pub fn js_error(thrown: &JsValue) -> Error {
     }
 }
 
+/// Orders on their way to a worker.
+struct Outbox {
+    worker: Worker,
+    waiting: RefCell<VecDeque<Packed>>,
+    /// Whether they wait for the worker to be ready, or for the page to be drawn.
+    is_paused: Cell<bool>,
+}
+
+impl Outbox {
+    /// Posts the orders. Posting a `File` takes a call to another process, so a long drop is posted in turns.
+    fn resume(self: &Rc<Self>) {
+        self.is_paused.set(false);
+        let started = Date::now();
+        while let Some((message, moved)) = self.waiting.borrow_mut().pop_front() {
+            _ = self.worker.post_message_with_transfer(&message, &moved);
+            if Date::now() - started > TURN_MILLISECONDS {
+                self.is_paused.set(true);
+                let outbox = self.clone();
+                Timeout::new(0, move || outbox.resume()).forget();
+                break;
+            }
+        }
+    }
+}
+
 /// A running worker, which stops when this is dropped.
 pub struct Link {
-    worker: Worker,
-    /// Orders that wait for the worker to be ready.
-    waiting: Rc<RefCell<Option<Vec<Packed>>>>,
+    outbox: Rc<Outbox>,
     _listeners: [EventListener; 2],
 }
 
@@ -93,15 +138,12 @@ impl Link {
     pub fn start(on_report: impl Fn(Report, JsValue) + 'static) -> Result<Self> {
         let worker = Worker::new("./worker_loader.js")
             .map_err(|thrown| js_error(&thrown).within("cannot start a worker"))?;
-        let waiting = Rc::new(RefCell::new(Some(Vec::new())));
+        let outbox =
+            Rc::new(Outbox { worker: worker.clone(), waiting: RefCell::default(), is_paused: true.into() });
         let on_report = Rc::new(on_report);
-        let (target, queue, report) = (worker.clone(), waiting.clone(), on_report.clone());
+        let (queue, report) = (outbox.clone(), on_report.clone());
         let messages = EventListener::new(&worker, "message", move |event| match unpack(event) {
-            Ok((Report::Ready { build }, _)) if build == BUILD_ID => {
-                for (message, moved) in queue.take().unwrap_or_default() {
-                    _ = target.post_message_with_transfer(&message, &moved);
-                }
-            }
+            Ok((Report::Ready { build }, _)) if build == BUILD_ID => queue.resume(),
             Ok((Report::Ready { .. }, _)) => {
                 report(
                     Report::Died(error!(
@@ -126,21 +168,20 @@ impl Link {
                 on_report(Report::Died(stopped(&cause)), JsValue::NULL);
             },
         );
-        Ok(Self { worker, waiting, _listeners: [messages, errors] })
+        Ok(Self { outbox, _listeners: [messages, errors] })
     }
 
     pub fn send(&self, order: &Order, attachment: &JsValue) {
-        let (message, moved) = pack(order, attachment);
-        match &mut *self.waiting.borrow_mut() {
-            Some(waiting) => waiting.push((message, moved)),
-            None => _ = self.worker.post_message_with_transfer(&message, &moved),
+        self.outbox.waiting.borrow_mut().push_back(pack(order, attachment));
+        if !self.outbox.is_paused.get() {
+            self.outbox.resume();
         }
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.worker.terminate();
+        self.outbox.worker.terminate();
     }
 }
 

@@ -12,6 +12,7 @@ use crate::rows::by_id::Homes;
 use crate::rows::repeats::{self, Repeats};
 use crate::rows::{Examples, buckets, fetch, prepare, verify};
 use crate::run::{Context, Round, plan};
+use crate::stored::Cells;
 use crate::table::{Basis, ColumnAt, Rule, Search, Span, Table};
 use crate::{Result, text};
 
@@ -119,14 +120,13 @@ async fn slot_findings(
     };
     let stores =
         (1..table.stores.len()).filter(|store| !table.stores[*store].has_checksums_of(table.primary()));
-    let sound: Vec<usize> = stores.clone().filter(is_sound).collect();
-    let compared = slots::compare(context, table, &sound, has_repeats).await;
-    let mut compared = match compared {
-        Err(_) if !sound.iter().all(is_sound) => {
-            let sound: Vec<usize> = sound.into_iter().filter(is_sound).collect();
-            slots::compare(context, table, &sound, has_repeats).await?
+    // Comparing may be what shows a slot to be damaged, and the others are then compared without it.
+    let mut compared = loop {
+        let sound: Vec<usize> = stores.clone().filter(is_sound).collect();
+        let compared = slots::compare(context, table, &sound, has_repeats).await;
+        if compared.is_ok() || sound.iter().all(is_sound) {
+            break compared?;
         }
-        compared => compared?,
     };
     for number in stores {
         if !is_sound(&number) {
@@ -225,6 +225,10 @@ impl Round for FindMisplaced {
 
     fn costs(&self) -> Vec<u64> {
         plan::key_costs(self.table.primary(), &self.spans)
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        vec![&self.table.primary().runs[self.spans[task].run].keys]
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Examples> {

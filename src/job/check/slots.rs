@@ -14,6 +14,7 @@ use crate::rows::locate::locate;
 use crate::rows::repeats::Repeats;
 use crate::rows::{Examples, fetch};
 use crate::run::{Context, Round};
+use crate::stored::Cells;
 use crate::table::Table;
 
 /// How a slot's ids differ from its table's.
@@ -124,6 +125,10 @@ impl Round for CompareIds {
 
     fn task_memory(&self) -> u64 {
         self.0.task_memory()
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        self.0.cells(task)
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Vec<SlotIds>> {

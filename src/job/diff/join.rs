@@ -15,6 +15,7 @@ use crate::rows::batch::BatchColumn;
 use crate::rows::by_id::{Alike, Groups, Held, RowBlock, retain};
 use crate::rows::positions::{Ascending, Union};
 use crate::run::{Context, Round};
+use crate::stored::Cells;
 
 /// What a join is to find out.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -67,6 +68,10 @@ impl Round for JoinRows {
 
     fn task_memory(&self) -> u64 {
         self.groups.task_memory()
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        self.groups.cells(task)
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {

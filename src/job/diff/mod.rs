@@ -60,7 +60,6 @@ fn common_columns(old: &Table, new: &Table, names: &[String]) -> (Vec<ColumnAt>,
 
 /// Compares two tables by id. Where an id is stored more than once, the copy that a lookup shows counts.
 ///
-
 /// The lists of the result are positions in the tables as [`prepare::for_scan`] gives them.
 pub async fn tables(
     context: &Context,

@@ -11,8 +11,9 @@ use super::{Splice, numpy, parquet, text};
 use crate::Result;
 use crate::array::{Array, DType};
 use crate::rows::Selection;
-use crate::rows::batch::{Batch, BatchColumn};
+use crate::rows::batch::{self, Batch, BatchColumn};
 use crate::run::{Context, Round};
+use crate::stored::Cells;
 use crate::table::{ColumnAt, Span, Table};
 
 /// About how many bytes a task writes. This is also the size of a Parquet row group.
@@ -113,6 +114,12 @@ impl Round for Encode {
     fn task_memory(&self) -> u64 {
         // A task holds its rows and their encoding, and the allocator keeps some of what was freed.
         CHUNK_BYTES * 3
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        let EncodeTask::Among(span) = &self.tasks[task].1 else { return Vec::new() };
+        let behind = batch::cells_behind(&self.table, span.run, &fields::columns(&self.fields));
+        behind.into_iter().map(|(cells, _)| cells).collect()
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Chunk> {

@@ -105,9 +105,15 @@ impl ExportPlan {
     }
 
     async fn align(&self, context: &Context) -> Result<Aligned> {
-        let numbers = match &*self.selection {
-            Selection::Ranked(rows) => Vec::from_iter([0..rows.len() as u64]),
-            _ => self.windows.iter().map(|window| self.rows_in(&self.windows).numbers(window)).collect(),
+        let rows = self.rows_in(&self.windows);
+        if self.windows.iter().any(|window| rows.is_read_whole(window)) {
+            let partitions =
+                self.windows.iter().map(|window| self.table.primary().runs[window.run].partition);
+            return align::partitions(context, &self.table, &self.columns(), partitions).await;
+        }
+        let numbers: Vec<_> = match &*self.selection {
+            Selection::Ranked(rows) => std::iter::once(0..rows.len() as u64).collect(),
+            _ => self.windows.iter().map(|window| rows.numbers(window)).collect(),
         };
         align::selection(context, &self.table, &self.columns(), &self.selection, &numbers).await
     }

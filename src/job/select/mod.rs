@@ -15,8 +15,9 @@ use super::lookup::{self, Answer, Status};
 use super::stats;
 use crate::array::Id;
 use crate::kernel::{Decoder, Real, with_numbers};
-use crate::rows::{Selection, align};
+use crate::rows::{Selection, align, batch};
 use crate::run::{Context, Round, plan};
+use crate::stored::Cells;
 use crate::table::{ColumnAt, Counting, Role, Span, Table};
 use crate::{Error, Result, bail, error, limits};
 
@@ -319,6 +320,13 @@ impl Round for Select {
 
     fn task_memory(&self) -> u64 {
         4 * MOST_ROWS_PER_TASK
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        let columns: Vec<ColumnAt> =
+            measures(&self.conditions, self.order.as_ref()).flat_map(Measure::columns).collect();
+        let behind = batch::cells_behind(&self.table, self.spans[task].run, &columns);
+        behind.into_iter().map(|(cells, _)| cells).collect()
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Selected> {

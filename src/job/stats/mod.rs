@@ -12,6 +12,7 @@ use tally::Tallier;
 pub(crate) use tally::Tally;
 
 use crate::run::{Context, Round, plan};
+use crate::stored::Cells;
 use crate::table::{ColumnAt, Role, Span, Table};
 use crate::{Error, Result};
 
@@ -157,6 +158,12 @@ impl Round for Summarise {
     fn task_memory(&self) -> u64 {
         let widest = self.columns.iter().map(|(at, _)| self.table.column(*at).width()).max().unwrap_or(0);
         (1 << 20) + 64 * widest
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        let (number, span) = &self.tasks[task];
+        let at = self.columns[*number].0;
+        self.table.stores[at.store].runs[span.run].cells[at.column].iter().collect()
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Tally> {

@@ -117,21 +117,30 @@ pub(crate) async fn partitions(
 ) -> Result<Aligned> {
     let stores: Vec<usize> =
         unaligned(table, columns).into_iter().filter(|store| in_order::is_possible(table, *store)).collect();
+    if stores.is_empty() {
+        return Ok(table.clone().into());
+    }
+    let partitions: BTreeSet<usize> = partitions.into_iter().collect();
+    let partitions = sound(context, table, columns, partitions);
+    match align(context, table, columns, &stores, &partitions).await {
+        Err(reason) if reason.kind == ErrorKind::Damaged => Ok(table.clone().into()),
+        aligned => aligned,
+    }
+}
+
+/// Those of `partitions` whose ids and `columns` are not known to be damaged.
+fn sound(
+    context: &Context,
+    table: &Table,
+    columns: &[ColumnAt],
+    partitions: impl IntoIterator<Item = usize>,
+) -> Vec<usize> {
     let is_sound = |partition: &usize| {
         let runs = table.primary().runs_of(*partition);
         let mut cells = runs.flat_map(|run| super::batch::cells_behind(table, run, columns));
         cells.all(|(cells, _)| context.reader.ledger.of(cells).require_undamaged().is_ok())
     };
-
-    if stores.is_empty() {
-        return Ok(table.clone().into());
-    }
-    let partitions: BTreeSet<usize> = partitions.into_iter().collect();
-    let partitions: Vec<usize> = partitions.into_iter().filter(is_sound).collect();
-    match align(context, table, columns, &stores, &partitions).await {
-        Err(reason) if reason.kind == ErrorKind::Damaged => Ok(table.clone().into()),
-        aligned => aligned,
-    }
+    partitions.into_iter().filter(is_sound).collect()
 }
 
 async fn align(
@@ -159,10 +168,12 @@ async fn align(
         found.extend(copied);
         copies = Some(spill);
     }
+    // Reading may have shown more damage.
+    let partitions = sound(context, table, columns, partitions.iter().copied());
     let mut aligned = table.clone();
     for (number, bulk, unsure) in found {
         let searched = search_for(context, table, number, unsure).await;
-        let alignment = Alignment { partitions: partitions.to_vec(), bulk, searched };
+        let alignment = Alignment { partitions: partitions.clone(), bulk, searched };
         Arc::make_mut(&mut aligned).stores[number].alignment = Some(Arc::new(alignment));
     }
     Ok(Aligned { table: aligned, _copies: copies })

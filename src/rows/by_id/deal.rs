@@ -15,7 +15,7 @@ const CACHED_BYTES: u64 = 4 << 20;
 /// …but more buckets than this would get only a few rows from each task, and so are made only to fit the memory.
 const MANY_BUCKETS: u64 = 256;
 /// The most that one task deals.
-const TASK_BYTES: u64 = 16 << 20;
+const TASK_BYTES: u64 = 8 << 20;
 
 /// The sum over all rows of `side` of what `bytes` gives for their run.
 fn total(side: &Side, bytes: impl Fn(usize) -> u64) -> u64 {
@@ -41,7 +41,7 @@ pub(super) async fn groups(context: &Context, sides: &[Side]) -> Result<(Vec<Gro
     let rows: Vec<u64> = sides.iter().map(|side| total(side, |_| 1)).collect();
     let fitting = memory.div_ceil(room).min(rows.iter().sum());
     let count = fitting.max(memory.div_ceil(CACHED_BYTES).clamp(1, MANY_BUCKETS));
-    let task_bytes = (context.budget.memory / 16).min(TASK_BYTES);
+    let task_bytes = (context.budget.memory / 32).min(TASK_BYTES);
     let round = DealRows { sides: sides.to_vec(), buckets: count as usize, tasks: tasks(sides, task_bytes) };
     context.progress.expect(dealt.saturating_mul(2));
     let expected = sides.iter().flat_map(|side| std::iter::repeat_n(side_bytes(side) / count, round.buckets));
@@ -110,7 +110,8 @@ impl Round for DealRows {
     }
 
     fn task_memory(&self) -> u64 {
-        3 * self.tasks.iter().map(|task| task.cost).max().unwrap_or(0)
+        // Its frames, their encoding, and the copies that take that from a worker.
+        8 * self.tasks.iter().map(|task| task.cost).max().unwrap_or(0)
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Dealt> {

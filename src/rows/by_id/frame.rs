@@ -53,7 +53,7 @@ impl Frames {
     /// So many frames, for about so many `rows` like those of `model`. `first` gives each one's least position.
     pub fn new(model: &RowBlock, buckets: usize, rows: usize, first: impl Fn(usize) -> u64) -> Self {
         let mean = rows / buckets.max(1);
-        let expected = mean + mean / 8 + 16;
+        let expected = mean + mean / 8;
         let frame = |bucket| {
             let mut columns = model.rows.columns.clone();
             columns.iter_mut().for_each(|column| column.values.reserve(expected * column.width));

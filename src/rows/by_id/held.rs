@@ -103,7 +103,7 @@ impl Held {
     fn reset(&mut self, rows: usize) {
         // Groups come out a little uneven. Growing for each would move to new memory, and WebAssembly returns none.
         if !(self.room / 2..self.room - self.room / 64).contains(&rows) {
-            self.room = rows + rows / 32 + 16;
+            self.room = rows + rows / 32;
         }
         self.ids.reset(self.room);
         self.rows.reset(self.room);

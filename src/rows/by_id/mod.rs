@@ -17,9 +17,11 @@ pub(crate) use routed::FindHomes;
 use serde::{Deserialize, Serialize};
 pub(crate) use side::{RowBlock, RowNumbers, Side, retain};
 
+use super::batch;
 use crate::Result;
 use crate::run::shuffle::Bucket;
 use crate::run::{Context, Spill};
+use crate::stored::Cells;
 use crate::table::Span;
 
 /// Less than this is read as one group.
@@ -139,6 +141,18 @@ impl Groups {
     /// See [`Round::costs`](crate::run::Round::costs).
     pub fn costs(&self) -> Vec<u64> {
         self.groups.iter().map(|group| group.cost).collect()
+    }
+
+    /// See [`Round::cells`](crate::run::Round::cells).
+    pub fn cells(&self, group: usize) -> Vec<&Cells> {
+        let mut cells = Vec::new();
+        for (side, place) in self.sides.iter().zip(&self.groups[group].places) {
+            let Place::Stored(spans) = place else { continue };
+            let behind =
+                spans.iter().flat_map(|(span, _)| batch::cells_behind(&side.table, span.run, &side.columns));
+            cells.extend(behind.map(|(cells, _)| cells));
+        }
+        cells
     }
 
     /// See [`Round::task_memory`](crate::run::Round::task_memory).

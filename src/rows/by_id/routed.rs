@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Group, Homes, Side};
 use crate::Result;
 use crate::run::{Context, Round, plan};
+use crate::stored::Cells;
 use crate::table::{Router, Span, Table};
 
 /// Reading the runs more often than this, on average, is slower than dealing them.
@@ -101,6 +102,11 @@ impl Round for FindHomes {
             plan::key_costs(self.sides[*side].store(), std::slice::from_ref(span))
         };
         self.tasks.iter().flat_map(cost).collect()
+    }
+
+    fn cells(&self, task: usize) -> Vec<&Cells> {
+        let (side, span) = &self.tasks[task];
+        vec![&self.sides[*side].store().runs[span.run].keys]
     }
 
     async fn run(&self, task: usize, context: &Context) -> Result<Self::Output> {

@@ -1,13 +1,14 @@
 //! The files that the user has dropped or picked.
 
 use ckptscope::{Result, limits};
-use js_sys::{Array, Function, Promise, Uint8Array};
+use gloo::timers::future::TimeoutFuture;
+use js_sys::{Array, Date, Function, Promise, Uint8Array};
 use serde_bytes::ByteBuf;
 use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{DataTransfer, File, FileList, FileSystemDirectoryEntry, FileSystemEntry, FileSystemFileEntry};
 
-use crate::wire::js_error;
+use crate::wire::{TURN_MILLISECONDS, js_error};
 
 /// Files with their paths.
 pub type DroppedFiles = Vec<(String, File)>;
@@ -29,6 +30,19 @@ pub fn picked(list: &FileList) -> DroppedFiles {
         (path.filter(|path| !path.is_empty()).unwrap_or_else(|| file.name()), file)
     };
     (0..list.length()).filter_map(|index| list.get(index)).map(named).collect()
+}
+
+/// Has the browser look up the size of each of `files`, a few at a time. It does so when one is first used, and the
+/// page waits meanwhile.
+pub async fn look_up(files: &DroppedFiles) {
+    let mut started = Date::now();
+    for (_, file) in files {
+        file.size();
+        if Date::now() - started > TURN_MILLISECONDS {
+            TimeoutFuture::new(0).await;
+            started = Date::now();
+        }
+    }
 }
 
 /// The files of a drop, folders included. The items are taken now, because they vanish when the event ends.

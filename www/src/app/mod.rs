@@ -56,15 +56,17 @@ fn App() -> Html {
     let add = {
         let (drops, failure) = (drops.clone(), failure.clone());
         Callback::from(move |files: DroppedFiles| {
-            if !files.is_empty() {
+            let (drops, failure) = (drops.clone(), failure.clone());
+            wasm_bindgen_futures::spawn_local(async move {
+                if files.is_empty() {
+                    return failure
+                        .set(Some(error!(NotFound, "There were no files in that, so nothing was added")));
+                }
+                files::look_up(&files).await;
                 client::add_files(&files);
                 *drops.borrow_mut() += 1;
-            }
-            failure.set(
-                files
-                    .is_empty()
-                    .then(|| error!(NotFound, "There were no files in that, so nothing was added")),
-            );
+                failure.set(None);
+            });
         })
     };
     let sample = use_query(wants_sample.then_some(Sample));

@@ -18,6 +18,8 @@ use wasm_bindgen::{JsCast, JsValue};
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{Blob, ReadableStreamByobReader, ReadableStreamDefaultReader, ReadableStreamReadResult};
 
+use crate::wire;
+
 const BLOCK_BYTES: u64 = 64 << 10;
 const CACHED_BLOCKS: usize = 64;
 /// Shorter ranges are read in one call.
@@ -126,15 +128,16 @@ struct Dropped {
 
 impl Source for Dropped {
     fn stream(&self, file: &File, range: Range<u64>) -> Box<dyn ByteStream + '_> {
-        let chunk = Uint8Array::new_with_length(0);
-        Box::new(Reading {
-            blocks: &self.blocks,
-            file: file.clone(),
-            left: range,
-            chunk,
-            taken: 0,
-            reader: None,
-        })
+        Box::new(Reading::new(&self.blocks, file.clone(), range))
+    }
+
+    fn stream_joined(&self, ranges: &[(File, Range<u64>)]) -> Option<Box<dyn ByteStream + '_>> {
+        let slices: Array =
+            ranges.iter().map(|(file, range)| slice(file, range)).collect::<Result<_, _>>().ok()?;
+        let joined = Blob::new_with_blob_sequence(&slices).ok()?;
+        let mut reading = Reading::new(&self.blocks, ranges.first()?.0.clone(), 0..joined.size() as u64);
+        reading.reader = Some(StreamReader::of(&joined).ok()?);
+        Some(Box::new(reading))
     }
 
     fn seek_cost(&self) -> u64 {
@@ -149,6 +152,14 @@ impl Source for Dropped {
 enum StreamReader {
     Reusing(ReadableStreamByobReader),
     Plain(ReadableStreamDefaultReader),
+}
+
+impl StreamReader {
+    fn of(blob: &Blob) -> Result<Self, JsValue> {
+        let stream = blob.stream();
+        let plain = |_| ReadableStreamDefaultReader::new(&stream).map(Self::Plain);
+        ReadableStreamByobReader::new(&stream).map(Self::Reusing).or_else(plain)
+    }
 }
 
 struct Reading<'a> {
@@ -185,19 +196,18 @@ impl ByteStream for Reading<'_> {
     }
 }
 
-impl Reading<'_> {
+impl<'a> Reading<'a> {
+    fn new(blocks: &'a RefCell<VecDeque<CachedBlock>>, file: File, range: Range<u64>) -> Self {
+        Self { blocks, file, left: range, chunk: Uint8Array::new_with_length(0), taken: 0, reader: None }
+    }
+
     async fn next_chunk(&mut self) -> Result<Uint8Array, JsValue> {
         let len = self.left.end - self.left.start;
         let reader = match &self.reader {
             Some(reader) => reader,
             None if len <= BLOCK_BYTES / 2 => return self.cached().await,
             None if len < STREAMED_FROM => return read_whole(&self.file, &self.left).await,
-            None => {
-                let stream = slice(&self.file, &self.left)?.stream();
-                let plain = |_| ReadableStreamDefaultReader::new(&stream).map(StreamReader::Plain);
-                self.reader
-                    .insert(ReadableStreamByobReader::new(&stream).map(StreamReader::Reusing).or_else(plain)?)
-            }
+            None => self.reader.insert(StreamReader::of(&slice(&self.file, &self.left)?)?),
         };
         let read = match reader {
             StreamReader::Plain(reader) => reader.read(),
@@ -237,6 +247,8 @@ impl Drop for Reading<'_> {
         let cancelled = match &self.reader {
             Some(StreamReader::Reusing(reader)) => reader.cancel(),
             Some(StreamReader::Plain(reader)) => reader.cancel(),
+            // Anything longer than a block is not cached.
+            None if u64::from(self.chunk.length()) > BLOCK_BYTES => return wire::free(&self.chunk),
             None => return,
         };
         // A stream that has failed rejects this, and the failure has been reported.

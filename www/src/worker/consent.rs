@@ -60,6 +60,10 @@ impl Executor for WithConsent {
         self.pool.width()
     }
 
+    fn joins_tasks(&self) -> bool {
+        self.pool.joins_tasks()
+    }
+
     fn spawn(&self, task: Task) -> LocalBoxStream<'_, News> {
         if task.planned <= FREE_BYTES || network::open().is_none() {
             return self.pool.spawn(task);

@@ -91,7 +91,9 @@ impl Worker {
             Order::Drop(files) => {
                 self.pool.send_all(&Order::Drop(Vec::new()), attachment);
                 blob::add(attachment.unchecked_ref());
-                self.drops.add(files);
+                if !files.is_empty() {
+                    self.drops.add(files);
+                }
             }
             Order::Address(address) => {
                 self.pool.send_all(&Order::Address(address.clone()), attachment);
@@ -112,7 +114,7 @@ impl Worker {
                     }
                 });
             }
-            Order::Run { id, round, task } => {
+            Order::Run { id, round, tasks } => {
                 if let Some(round) = round {
                     self.round.take();
                     self.round.replace(Some(Rc::new(decode_round(&round)?)));
@@ -124,7 +126,7 @@ impl Worker {
                     true
                 };
                 self.start(id, async move {
-                    let done = Box::new(Done::by_running(&round, task, source(), tell).await);
+                    let done = Box::new(Done::by_running(&round, tasks, source(), tell).await);
                     report(&Report::TaskDone { id, done }, &JsValue::NULL);
                 });
             }

@@ -14,10 +14,12 @@ use gloo::events::EventListener;
 use gloo::timers::future::TimeoutFuture;
 use js_sys::Date;
 use wasm_bindgen::JsValue;
+use wasm_bindgen_futures::spawn_local;
 use web_sys::{BroadcastChannel, RequestInit, RequestMode};
 
 use super::scope;
 use crate::fetch::{Cut, Exchange};
+use crate::wire;
 
 /// Milliseconds for which a request may wait behind others.
 const LONGEST_QUEUE: f64 = 120_000.0;
@@ -48,9 +50,10 @@ pub fn open() -> Option<(Address, Arc<Remote<Fetch>>)> {
 
 /// All workers share the browser's few connections to a server, so they tell each other when it sends. A request
 /// with no answer is then known to be either queued or ignored.
+#[derive(Clone)]
 pub struct Fetch {
     last_heard: Rc<Cell<f64>>,
-    others: Option<(BroadcastChannel, EventListener)>,
+    others: Option<Rc<(BroadcastChannel, EventListener)>>,
 }
 
 impl Fetch {
@@ -59,7 +62,7 @@ impl Fetch {
         let heard = last_heard.clone();
         let others = BroadcastChannel::new(&format!("ckptscope {origin}")).ok().map(|channel| {
             let listener = EventListener::new(&channel, "message", move |_| heard.set(Date::now()));
-            (channel, listener)
+            Rc::new((channel, listener))
         });
         Self { last_heard, others }
     }
@@ -67,13 +70,22 @@ impl Fetch {
     fn note_sending(&self) {
         if Date::now() - self.last_heard.get() > NOTICE_INTERVAL {
             self.last_heard.set(Date::now());
-            if let Some((channel, _)) = &self.others {
+            if let Some((channel, _)) = self.others.as_deref() {
                 _ = channel.post_message(&JsValue::NULL);
             }
         }
     }
 
+    /// The answer is read as it comes, whether or not it is waited for yet. Otherwise Chromium would buffer it, in
+    /// memory that it is slow to free.
     async fn exchange(&self, request: &Request, mode: RequestMode) -> Result<Reply, Cut> {
+        let (fetch, request) = (self.clone(), request.clone());
+        let (reading, reply) = async move { fetch.read(&request, mode).await }.remote_handle();
+        spawn_local(reading);
+        reply.await
+    }
+
+    async fn read(&self, request: &Request, mode: RequestMode) -> Result<Reply, Cut> {
         let init = RequestInit::new();
         init.set_method(if let Wanted::Head = request.part { "HEAD" } else { "GET" });
         init.set_mode(mode);
@@ -86,6 +98,9 @@ impl Fetch {
         let mut reply =
             Reply::new(exchange.response.status(), |name| exchange.response.headers().get(name).ok()?);
         let Some(limit) = request.body_limit(&reply) else { return Ok(reply) };
+        if let Wanted::Bytes(range) = &request.part {
+            reply.body.reserve_exact((range.end - range.start).min(limit) as usize);
+        }
         while reply.body.len() as u64 <= limit
             && let Some(chunk) = exchange.next().await?
         {
@@ -93,6 +108,7 @@ impl Fetch {
             let start = reply.body.len();
             reply.body.resize(start + chunk.length() as usize, 0);
             chunk.copy_to(&mut reply.body[start..]);
+            wire::free(&chunk);
         }
         Ok(reply)
     }

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::rc::{Rc, Weak};
 use std::sync::{self, Arc};
 
@@ -21,7 +22,7 @@ const MOST_WORKERS: usize = 6;
 struct QueuedTask {
     id: u32,
     round: Arc<AnyRound>,
-    number: usize,
+    numbers: Range<usize>,
     news: UnboundedSender<News>,
 }
 
@@ -127,7 +128,7 @@ impl Member {
     fn start(&mut self, task: QueuedTask) {
         let last = std::mem::replace(&mut self.round, Arc::downgrade(&task.round));
         let round = (!last.ptr_eq(&self.round)).then(|| task.round.encode().into());
-        self.link.send(&Order::Run { id: task.id, round, task: task.number }, &JsValue::NULL);
+        self.link.send(&Order::Run { id: task.id, round, tasks: task.numbers.clone() }, &JsValue::NULL);
         self.tasks.insert(task.id, task);
     }
 }
@@ -151,12 +152,16 @@ impl Executor for Pool {
         (super::scope().navigator().hardware_concurrency() as usize).clamp(1, MOST_WORKERS)
     }
 
-    fn spawn(&self, Task { round, number, .. }: Task) -> LocalBoxStream<'_, News> {
+    fn joins_tasks(&self) -> bool {
+        network::open().is_none()
+    }
+
+    fn spawn(&self, Task { round, numbers, .. }: Task) -> LocalBoxStream<'_, News> {
         let (news, receiver) = mpsc::unbounded();
         let mut state = self.0.borrow_mut();
         state.last_id += 1;
         let ticket = Ticket(self, state.last_id);
-        state.queue.push_back(QueuedTask { id: ticket.1, round, number, news });
+        state.queue.push_back(QueuedTask { id: ticket.1, round, numbers, news });
         drop(state);
         self.dispatch();
         receiver.inspect(move |_| _ = &ticket).boxed_local()

@@ -21,11 +21,13 @@ use web_sys::{
 
 use super::pool::Pool;
 use super::{blob, scope};
-use crate::wire::{Order, js_error};
+use crate::wire::{self, Order, js_error};
 
 /// In the private folder. It has a folder for each engine.
 const FOLDER: &str = "ckptscope-spill";
 const LOCK: &str = "lock";
+/// A file in memory is held twice while it is finished, so only a small one is.
+const HELD_BYTES: u64 = 16 << 20;
 
 async fn settled<T: JsCast>(promise: Promise) -> Result<T, JsValue> {
     Ok(JsFuture::from(promise).await?.unchecked_into())
@@ -112,7 +114,7 @@ impl Scratch for PrivateFolder {
     fn create(&self, bytes: u64, in_memory: bool) -> LocalBoxFuture<'_, Result<Box<dyn TempFile>>> {
         async move {
             let number = scratch::next_number();
-            let content = match if in_memory { None } else { self.folder.clone().await } {
+            let content = match if in_memory && bytes <= HELD_BYTES { None } else { self.folder.clone().await } {
                 Some(folder) => {
                     let (file, access) = open(&folder.0, &number.to_string()).await.map_err(unwritten)?;
                     Content::Stored { folder, file, access }
@@ -185,7 +187,7 @@ impl TempFile for BrowserFile {
             let content = match &mut self.content {
                 Content::Held(all) => {
                     let all = std::mem::replace(all, Uint8Array::new_with_length(0));
-                    Blob::new_with_u8_array_sequence(&Array::of1(&all))
+                    Blob::new_with_u8_array_sequence(&Array::of1(&all)).inspect(|_| wire::free(&all))
                 }
                 Content::Stored { file, access, .. } => {
                     access.close();

@@ -35,7 +35,7 @@ pub(super) fn wake() {
     }
     match Link::start(hear) {
         Ok(engine) => STATE.with_borrow_mut(|state| {
-            state.drops.iter().for_each(|(files, blobs)| engine.send(&Order::Drop(files.clone()), blobs));
+            state.drops.iter().for_each(|(files, blobs)| send_drop(&engine, files, blobs));
             engine.send(&Order::Address(state.address.clone()), &JsValue::NULL);
             engine.send(&Order::Lead, &JsValue::NULL);
             state.engine = Some(engine);
@@ -53,6 +53,16 @@ fn order(order: &Order, attachment: &JsValue) {
     });
 }
 
+/// Sends the `blobs` in orders that each take little time to post.
+fn send_drop(engine: &Link, files: &[DroppedFile], blobs: &Array) {
+    const TOGETHER: u32 = 64;
+    let last = blobs.length().saturating_sub(1) / TOGETHER * TOGETHER;
+    for first in (0..last).step_by(TOGETHER as usize) {
+        engine.send(&Order::Drop(Vec::new()), &blobs.slice(first, first + TOGETHER));
+    }
+    engine.send(&Order::Drop(files.to_vec()), &blobs.slice(last, blobs.length()));
+}
+
 /// Adds the files of one drop, each with its path.
 pub fn add_files(dropped: &[(String, web_sys::File)]) {
     let earlier: usize = STATE.with_borrow(|state| state.drops.iter().map(|(files, _)| files.len()).sum());
@@ -62,8 +72,12 @@ pub fn add_files(dropped: &[(String, web_sys::File)]) {
     };
     let files: Vec<DroppedFile> = (earlier as u64 + 1..).zip(dropped).map(describe).collect();
     let blobs: Array = dropped.iter().map(|(_, blob)| blob).collect();
-    order(&Order::Drop(files.clone()), &blobs);
-    STATE.with_borrow_mut(|state| state.drops.push((files, blobs)));
+    STATE.with_borrow_mut(|state| {
+        if let Some(engine) = &state.engine {
+            send_drop(engine, &files, &blobs);
+        }
+        state.drops.push((files, blobs));
+    });
 }
 
 pub(super) fn set_address(address: Option<Address>) {
