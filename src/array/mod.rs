@@ -12,7 +12,7 @@ pub use keys::{Id, Keys};
 pub use scalar::Scalar;
 use serde::{Deserialize, Serialize, Serializer};
 pub use set::KeySet;
-pub(crate) use set::{Sieve, prefetch};
+pub(crate) use set::{PREFETCH_LOADS, Sieve, prefetch};
 
 /// A flat run of elements of one type, little-endian.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

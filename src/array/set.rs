@@ -19,6 +19,20 @@ pub(crate) fn prefetch<T: Copy>(items: &[T], index: usize) {
     std::hint::black_box(items.get(index).copied());
 }
 
+/// Whether [`prefetch`] is only a load. Those overlap well only in a loop that does nothing else.
+pub(crate) const PREFETCH_LOADS: bool = cfg!(target_arch = "wasm32");
+
+/// Prefetches the `place` in `items` of some of the `codes` after `index`.
+#[inline(always)]
+fn look_ahead<T: Copy>(items: &[T], codes: &[i64], index: usize, place: impl Fn(i64) -> usize) {
+    const TOGETHER: usize = 256;
+    if !PREFETCH_LOADS {
+        codes.get(index + LOOKAHEAD).inspect(|code| prefetch(items, place(**code)));
+    } else if index.is_multiple_of(TOGETHER) {
+        codes[index..].iter().take(TOGETHER).for_each(|code| prefetch(items, place(*code)));
+    }
+}
+
 /// Distinct ids, numbered in the order in which they were added.
 ///
 /// Scans test every stored id against a set, so this is a bare open-addressing table: a miss in a small set
@@ -120,12 +134,10 @@ impl KeySet {
         }
     }
 
-    /// [Prefetches](prefetch) the slot of the id that is [`LOOKAHEAD`] after `index` in `keys`.
+    /// Prefetches the slots of ids that come after `index` in `keys`. Call it for each index in turn.
     #[inline(always)]
     pub(crate) fn look_ahead(&self, keys: &Keys, index: usize) {
-        if let Some(code) = keys.codes.get(index + LOOKAHEAD) {
-            prefetch(&self.slots, self.home(*code));
-        }
+        look_ahead(&self.slots, &keys.codes, index, |code| self.home(code));
     }
 
     /// Going by the slots alone, the number that the id with this code most likely has. `None` is certain.
@@ -207,9 +219,7 @@ impl Sieve {
     /// See [`KeySet::look_ahead`].
     #[inline(always)]
     pub fn look_ahead(&self, keys: &Keys, index: usize) {
-        if let Some(code) = keys.codes.get(index + LOOKAHEAD) {
-            prefetch(&self.words, self.place(*code).0);
-        }
+        look_ahead(&self.words, &keys.codes, index, |code| self.place(code).0);
     }
 
     /// Whether the id with this code may have been added.

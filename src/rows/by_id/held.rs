@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use super::{Groups, RowBlock, Side};
 use crate::Result;
-use crate::array::{KeySet, prefetch};
+use crate::array::{KeySet, PREFETCH_LOADS, prefetch};
 use crate::rows::batch::BatchColumn;
 use crate::run::Context;
 
 /// Rows whose waits for memory are overlapped.
-const OVERLAP: usize = 64;
+const OVERLAP: usize = if PREFETCH_LOADS { 256 } else { 64 };
 const CACHE_LINE: usize = 64;
 /// Past this much of a row, the processor reads ahead by itself.
 const PREFETCHED_BYTES: usize = 512;
@@ -73,7 +73,12 @@ impl Held {
             for (guess, row) in guesses.iter_mut().zip(rows) {
                 self.ids.look_ahead(keys, *row);
                 *guess = self.ids.guess(keys.codes[*row]);
-                self.prefetch(&columns, guess.unwrap_or(0));
+                if !PREFETCH_LOADS {
+                    self.prefetch(&columns, guess.unwrap_or(0));
+                }
+            }
+            if PREFETCH_LOADS {
+                guesses[..rows.len()].iter().for_each(|guess| self.prefetch(&columns, guess.unwrap_or(0)));
             }
             for (guess, row) in guesses.iter().zip(rows.iter().copied()) {
                 let is_wrong = guess.is_some_and(|guess| !self.ids.keys().same(guess, keys, row));
