@@ -87,6 +87,8 @@ class Input:
             "check": ["check", self.old],
             "statistics": ["stats", *table],
             "neighbours": ["similar", *table, self.ids[0]],
+            "map": ["map", *table],
+            "find": ["find", self.old, "--", self.ids[0]],
             "filter": ["rows", *table, "--where", "values[0] > 0", "--limit", "100"],
             "what_if": ["what-if", *table, "--servers", "8"],
             "history": ["history", self.place, self.table, "--", self.ids[0]],
@@ -132,7 +134,7 @@ ANSWERS: dict[str, Callable[[Any], object]] = {
     "diff": lambda got: [got["tables"][0][count] for count in ("added", "removed", "changed")],
     "export": lambda got: got["rows"],
 }
-JOBS = ["open", *ANSWERS, "check", "filter", "what_if", "history", "heatmap", "text"]
+JOBS = ["open", *ANSWERS, "check", "map", "find", "filter", "what_if", "history", "heatmap", "text"]
 MAPPED_JOBS = ["statistics", "diff", "export"]
 SERVED_JOBS = ["one_id", "statistics", "check", "neighbours", "diff"]
 PAGE_EXTRAS = ["next_id", "cold_open", "read_limit", "write_limit", "scroll", "cancel"]

@@ -30,6 +30,8 @@ pub(crate) const ROW_BYTES: u64 = 64 << 20;
 pub(crate) const WINDOW_ELEMENTS: u64 = 16 << 20;
 /// Ids in one lookup.
 pub(crate) const IDS: u64 = 1_000_000;
+/// Ids times tables, in one search of every table.
+pub(crate) const FOUND: u64 = 100_000_000;
 /// Bytes in a file of ids, with whatever columns stand beside them.
 pub const IDS_FILE_BYTES: u64 = 256 << 20;
 /// Bytes of a query to a server, which may hold a file of ids.
@@ -38,6 +40,14 @@ pub const QUERY_BYTES: u64 = IDS_FILE_BYTES + (1 << 20);
 pub const HELD_SPILL_BYTES: u64 = 1_000_000_000;
 /// Bytes in an export that the page has to hold, because the browser cannot stream it to disk.
 pub const HELD_EXPORT_BYTES: u64 = 1_000_000_000;
+/// Nodes of a graph, counted once for each call of their function, in the search for what ties its matrices.
+pub(crate) const TRACED_NODES: u64 = 20_000_000;
+/// Values in a vocabulary.
+pub(crate) const VOCABULARY_VALUES: u64 = 50_000_000;
+/// Bytes in a file of values or of labels.
+pub const SHEET_BYTES: u64 = IDS_FILE_BYTES;
+/// Dimensions of a table that is mapped.
+pub(crate) const MAPPED_WIDTH: u64 = 2048;
 /// Rows in a ranking, or neighbours of an id.
 pub(crate) const RANKED: u64 = 100_000;
 /// Files in an opened folder.

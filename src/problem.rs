@@ -73,6 +73,7 @@ pub enum ProblemKind {
     ExtremeValues,
     IdenticalRows,
     ZeroRows,
+    UntrainedRows,
     InfiniteTracker,
     MissingTensor,
     ShapeMismatch,
@@ -94,6 +95,8 @@ pub struct Problem {
     pub file: Option<String>,
     /// The table or tensor concerned.
     pub name: Option<String>,
+    /// What its author calls it, if that differs.
+    pub alias: Option<String>,
     /// The column concerned.
     pub column: Option<String>,
     /// The partition concerned.
@@ -102,6 +105,8 @@ pub struct Problem {
     pub count: Option<u64>,
     /// Ids of some of those rows.
     pub ids: Vec<Id>,
+    /// Whether those are the numbers of a tensor's rows.
+    pub ids_are_rows: bool,
 }
 
 impl Problem {
@@ -114,6 +119,8 @@ impl Problem {
             advice: advice.into(),
             file: None,
             name: None,
+            alias: None,
+            ids_are_rows: false,
             column: None,
             partition: None,
             count: None,

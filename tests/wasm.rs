@@ -29,7 +29,9 @@ fn the_checksum_is_crc32c_however_it_is_split() {
 #[wasm_bindgen_test]
 async fn a_written_table_reads_back() {
     let (mut files, table) = (Memory::default(), TableSpec::new("emb", 500, 4, 3));
-    Spec { step: 1, tables: vec![table.clone()], dense: Vec::new() }.write(&mut files).unwrap();
+    Spec { step: 1, tables: vec![table.clone()], dense: Vec::new(), catalogue: None }
+        .write(&mut files)
+        .unwrap();
     let folder = Folder::scan(&files, files.files()).await;
     let context = Context::inline(Arc::new(files));
     let checkpoint = open::with_graph(&context, &folder, folder.newest().unwrap(), &[]).await.unwrap();

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use ckptscope::array::{DType, Id};
+use ckptscope::format::vocabulary;
 use ckptscope::format::{Checkpoint, Folder, Item, files, message, tree, unsaved};
 use ckptscope::job::export::{ExportOptions, ExportPlan, Format, Sink};
 use ckptscope::job::lookup::{self, Status};
 use ckptscope::job::select::{self, By, Criteria, Ranking};
-use ckptscope::job::{check, diff, heatmap, history, open, sparse, stats, what_if};
+use ckptscope::job::{check, diff, heatmap, history, map, open, sparse, stats, what_if};
 use ckptscope::rows::{Selection, fetch, prepare, window};
 use ckptscope::run::Context;
 use ckptscope::storage::Memory;
@@ -37,15 +38,29 @@ pub async fn run(files: Memory, job: u8, item: u8) -> Option<()> {
     match (job % COUNT, item) {
         (0, _) => describe(context, checkpoint).await,
         (1, _) => _ = check::run(context, checkpoint, false, &|_| {}).await,
+        (2, Item::Tensor(tensor, _)) if vocabulary::can_be_tied(checkpoint, tensor) => {
+            let find = async |path: &str| Ok(folder.file(path).cloned());
+            let ties = vocabulary::Loader { reader: &context.reader, checkpoint, find }.ties(tensor).await;
+            for tie in ties.all() {
+                look_up(context, Arc::new(Table::clone(&table).tied_by(tie.clone()))).await;
+            }
+            _ = look_up(context, table).await;
+        }
         (2, _) => _ = look_up(context, table).await,
         (3, _) => {
             let table = scanned().await?;
+            _ = map::components(context, &table).await;
             stats::of(context, &table, &table.columns_named(&[]).ok()?, checkpoint.step, &|_| {}).await;
         }
         (4, _) => {
             let ranking = Some(Ranking { by: By::Largest("norm".into()), count: 3 });
-            _ = select::run(context, &scanned().await?, &Criteria { filter: "id > 0".into(), ranking }, None)
-                .await;
+            _ = select::run(
+                context,
+                &scanned().await?,
+                &Criteria { filter: "id > 0".into(), ranking, ..Default::default() },
+                &Default::default(),
+            )
+            .await;
         }
         (5, Item::Tensor(tensor, _)) => show(context, tensor).await,
         (5, _) => _ = what_if::restore(context, &scanned().await?, 3).await,
@@ -70,7 +85,7 @@ pub async fn run(files: Memory, job: u8, item: u8) -> Option<()> {
             _ = history::trace(
                 context,
                 &steps,
-                open,
+                async |step| Ok(open(step).await?.table(&table.name).ok()),
                 &table.name,
                 &some_ids(context, &scanned().await?).await,
             )
@@ -84,7 +99,7 @@ pub async fn run(files: Memory, job: u8, item: u8) -> Option<()> {
                 if let Item::Tensor(tensor, _) = item { Some(tensor.shape.clone()) } else { None };
             let (format, salvage) = (Format::ALL[usize::from(format - 9)], job / COUNT % 2 == 1);
             let request = ExportOptions { format, salvage, tensor_shape, ..ExportOptions::default() };
-            let export = ExportPlan::new(context, table, Selection::All, request).await;
+            let export = ExportPlan::new(context, table, Selection::All, request, None).await;
             _ = export.ok()?.write(context, &mut SmallDisk(1 << 20)).await;
         }
     }

@@ -41,7 +41,7 @@ thread_local! {
     static SMALL: (Context, Folder, Checkpoint) = {
         let table = TableSpec { family: Family::EmbeddingVariable, ..TableSpec::new("e", 5, 2, 2) };
         let mut files = Memory::default();
-        Spec { step: 9, tables: vec![table], dense: Vec::new() }.write(&mut files).unwrap();
+        Spec { step: 9, tables: vec![table], dense: Vec::new(), catalogue: None }.write(&mut files).unwrap();
         block_on(jobs::open(files)).unwrap()
     };
 }
@@ -56,8 +56,12 @@ pub fn run(input: &[u8]) -> Option<()> {
         b'p' => {
             [&[3, 0, 1 << 40][..], &[1 << 50, 9, 2], &[7]].into_iter().for_each(|shape| slice(text, shape))
         }
-        b'w' => ask(&Criteria { filter: text.into(), ranking: None })?,
-        b'b' => ask(&Criteria { filter: String::new(), ranking: rank(text) })?,
+        b'w' => ask(&Criteria { filter: text.into(), ..Default::default() })?,
+        b'b' => ask(&Criteria { filter: String::new(), ranking: rank(text), ..Default::default() })?,
+        b'l' => [Spelling::Integers, Spelling::Strings]
+            .into_iter()
+            .for_each(|spelling| _ = ckptscope::ids::Labels::parse(text, spelling, None, &[])),
+        b'v' => _ = ckptscope::ids::row_values("v.csv", text, 3),
         b'u' => _ = public_url(&Address::parse(text).ok()?.path),
         b'o' => _ = (text.parse::<DType>(), text.parse::<export::Share>()),
         b'f' => folder(input)?,
@@ -81,7 +85,14 @@ fn slice(text: &str, shape: &[u64]) {
 
 fn ask(query: &Criteria) -> Option<()> {
     SMALL.with(|(context, _, checkpoint)| {
-        block_on(select::run(context, &checkpoint.table("e").unwrap(), query, Some(9))).ok().map(drop)
+        block_on(select::run(
+            context,
+            &checkpoint.table("e").unwrap(),
+            query,
+            &select::Inputs { step: Some(9), ..Default::default() },
+        ))
+        .ok()
+        .map(drop)
     })
 }
 

@@ -39,7 +39,7 @@ impl Id {
     }
 }
 
-fn fingerprint(bytes: &[u8]) -> i64 {
+pub(crate) fn fingerprint(bytes: &[u8]) -> i64 {
     farmhash2::fingerprint64(bytes) as i64
 }
 
@@ -92,6 +92,14 @@ impl Keys {
                     .extend(array.bytes.as_chunks().0.iter().map(|id| i64::from(i32::from_le_bytes(*id))));
             }
             _ => self.codes.extend(array.bytes.as_chunks().0.iter().map(|id| i64::from_le_bytes(*id))),
+        }
+    }
+
+    /// The ids as an array of strings or of int64.
+    pub(crate) fn into_array(self, dtype: DType) -> Array {
+        match self.text {
+            Some(text) => text,
+            None => Array::from_bytes(dtype, self.codes.iter().flat_map(|id| id.to_le_bytes()).collect()),
         }
     }
 

@@ -8,6 +8,7 @@ mod set;
 use std::ops::Range;
 
 pub use dtype::DType;
+pub(crate) use keys::fingerprint;
 pub use keys::{Id, Keys};
 pub use scalar::Scalar;
 use serde::{Deserialize, Serialize, Serializer};

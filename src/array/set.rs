@@ -105,6 +105,11 @@ impl KeySet {
         self.probe(keys, index).ok()
     }
 
+    /// The number of one id, given as its [code](super::Id::code) and its text if it is a string.
+    pub(crate) fn find_one(&self, code: i64, text: Option<&[u8]>) -> Option<usize> {
+        self.walk(code, |number| self.keys.codes[number] == code && self.keys.text_of(number) == text).ok()
+    }
+
     /// Calls `found` with the index and the number of each of `keys` that is in the set.
     #[inline]
     pub fn find_all(&self, keys: &Keys, mut found: impl FnMut(usize, usize)) {

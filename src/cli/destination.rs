@@ -26,6 +26,11 @@ pub(super) struct Destination {
 const ONLY: &str = "export";
 
 impl Destination {
+    /// Checks that `path` may become a folder of files.
+    pub fn open_folder(path: &str) -> Result<Self> {
+        Self::open(path, &ExportOptions { per_partition: true, ..ExportOptions::default() }, false)
+    }
+
     /// Checks that `path` may be written.
     pub fn open(path: &str, options: &ExportOptions, force: bool) -> Result<Self> {
         let mut this = Self {
@@ -65,7 +70,7 @@ impl Destination {
                     "{name} is part of a checkpoint, and is never overwritten. Choose another name"
                 );
             } else if options.per_partition && target.exists() && !empty_folder {
-                bail!(BadRequest, "{name} exists. One file for each partition needs a new or empty folder");
+                bail!(BadRequest, "{name} exists. Several files need a new or empty folder");
             } else if !options.per_partition && target.is_dir() {
                 bail!(BadRequest, "{name} is a folder. Name a file in it");
             } else if !options.per_partition {

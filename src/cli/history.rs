@@ -1,6 +1,7 @@
 //! `ckptscope history`
 
 use super::ids::IdArgs;
+use super::keys::KeyArgs;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
 use crate::engine::RowSet;
@@ -19,7 +20,7 @@ use crate::{Result, text};
 pub(super) struct Args {
     /// The folder, or any checkpoint of the run
     path: String,
-    /// The table
+    /// The table or matrix
     table: String,
     #[command(flatten)]
     ids: IdArgs,
@@ -28,42 +29,45 @@ pub(super) struct Args {
     #[arg(conflicts_with_all = ["ids", "ids_file"])]
     filter: Vec<String>,
     #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
     open: OpenArgs,
 }
 
 pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
-    let (session, at) = Session::open(&args.path, &args.open, out)?;
+    let (session, table) = Session::open_table(&args.path, &args.table, &args.open, &args.keys, out)?;
     let set = match &args.filter[..] {
         [] => RowSet::Ids(args.ids.read()?),
-        filter => RowSet::Matching(Criteria { filter: filter.join(" and "), ranking: None }),
+        filter => RowSet::Matching(Criteria { filter: filter.join(" and "), ..Criteria::default() }),
     };
     let mut json = None;
     let mut is_first = true;
     let mut is_in_doubt = false;
-    let head = |table: &str| serde_json::json!({ "table": table });
-    let query = History { table: at.table(&args.table), set };
-    let reply = session.stream(query, out, |Histories { table, ids }, out| {
+    let head = |Histories { table, alias, id_kind, .. }: &Histories| serde_json::json!({ "table": table, "alias": alias, "id_kind": id_kind });
+    let query = History { table, set };
+    let reply = session.stream(query, out, |chunk, out| {
+        let Histories { table, alias, id_kind, ids } = &chunk;
         is_in_doubt |=
             ids.iter().flat_map(|history| &history.steps).any(|point| point.status == Status::Unknown);
         if out.json {
-            json.get_or_insert_with(|| out.start_json_list(&head(&table), "ids")).push_all(
+            json.get_or_insert_with(|| out.start_json_list(&head(&chunk), "ids")).push_all(
                 out,
-                &ids,
+                ids,
                 |history| history,
             );
             return Ok(());
         }
-        for IdHistory { id, steps } in &ids {
+        for IdHistory { id, steps } in ids {
             if !std::mem::take(&mut is_first) {
                 out.line("");
             }
-            out.line(format!("{id} in {table}"));
+            out.line(format!("{} in {}", id_kind.spell(id), alias.as_ref().unwrap_or(table)));
             out.table(&[">step", "status", ">norm", ">moved", ">frequency", "notes"], steps.iter().map(row));
         }
         Ok(())
     })?;
     if out.json {
-        json.unwrap_or_else(|| out.start_json_list(&head(&reply.table), "ids")).end(out);
+        json.unwrap_or_else(|| out.start_json_list(&head(&reply), "ids")).end(out);
     }
     Ok(Outcome::found_if(is_in_doubt))
 }

@@ -9,32 +9,43 @@ use crate::{Result, error, limits};
 /// Which ids.
 #[derive(clap::Args)]
 pub(super) struct IdArgs {
-    /// Ids: decimal, hex or unsigned 64-bit; for a table with string keys, one key each
+    /// Ids: decimal, hex or unsigned 64-bit; string keys, and the values of a matrix's input, one each
     #[arg(value_name = "ID", allow_negative_numbers = true, required_unless_present = "ids_file")]
     ids: Vec<String>,
+    #[command(flatten)]
+    file: IdsFileArgs,
+    /// The ids are feature strings; hash them as the table's feature column does
+    #[arg(long)]
+    features: bool,
+}
+
+/// A file of ids.
+#[derive(clap::Args)]
+pub(super) struct IdsFileArgs {
     /// Read ids from a text or CSV file; - is standard input
     #[arg(long, value_name = "FILE")]
     ids_file: Option<String>,
     /// The file's column of ids: its heading, its number from 1, or `all`
     #[arg(long, value_name = "COLUMN", requires = "ids_file")]
     ids_column: Option<String>,
-    /// The ids are feature strings; hash them as the table's feature column does
-    #[arg(long)]
-    features: bool,
 }
 
 impl IdArgs {
     pub fn read(self) -> Result<Ids> {
-        let file = |name: String| {
-            let text = read(&name).map_err(|reason| reason.within(&name))?;
-            Ok::<_, crate::Error>(IdsFile { name, text, column: self.ids_column })
-        };
-        let file = self.ids_file.map(file).transpose()?;
-        Ok(Ids { arguments: self.ids, file, features: self.features, ..Ids::default() })
+        Ok(Ids { arguments: self.ids, file: self.file.read()?, features: self.features, ..Ids::default() })
     }
 }
 
-fn read(path: &str) -> Result<String> {
+impl IdsFileArgs {
+    pub fn read(self) -> Result<Option<IdsFile>> {
+        let Some(name) = self.ids_file else { return Ok(None) };
+        let text = read(&name).map_err(|reason| reason.within(&name))?;
+        Ok(Some(IdsFile { name, text, column: self.ids_column }))
+    }
+}
+
+/// The text of the file at `path`; `-` is standard input.
+pub(super) fn read(path: &str) -> Result<String> {
     // Growing to the file's size would hold much of it twice.
     let size = std::fs::metadata(os_path(path)).map_or(0, |about| about.len().min(limits::IDS_FILE_BYTES));
     let mut bytes = Vec::with_capacity(size as usize + 1);

@@ -1,5 +1,6 @@
 //! `ckptscope ls`
 
+use super::keys::VocabularyArg;
 use super::output::figure;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
@@ -7,6 +8,8 @@ use crate::engine::Settings;
 use crate::engine::queries::list::{List, ListedSlice, ListedTensor, Listing};
 use crate::engine::queries::steps::Step;
 use crate::format::TensorKind;
+use crate::format::short_name;
+use crate::format::sizes::Parameters;
 use crate::format::sparse::Sparse;
 use crate::table::{SegmentSummary, Summary};
 use crate::{Result, text};
@@ -25,6 +28,8 @@ pub(super) struct Args {
     #[arg(long, conflicts_with = "name")]
     checkpoints: bool,
     #[command(flatten)]
+    vocabulary: VocabularyArg,
+    #[command(flatten)]
     open: OpenArgs,
 }
 
@@ -32,7 +37,8 @@ pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
     if args.checkpoints {
         return list_checkpoints(&args.path, out);
     }
-    let (session, at) = Session::open(&args.path, &args.open, out)?;
+    let (session, at) =
+        Session::open_with(&args.path, args.name.as_deref(), &args.open, &args.vocabulary, out)?;
     let listing = session.ask(List { at, name: args.name.clone() }, out)?;
     if out.json {
         out.json(&listing);
@@ -63,10 +69,11 @@ fn list_checkpoints(path: &str, out: &mut Output) -> Result<Outcome> {
 fn print_listing(listing: &Listing, out: &mut Output) {
     let step = listing.step.map(|step| format!("step {}, ", text::count(step))).unwrap_or_default();
     out.line(format!(
-        "{}: {step}{}, {}",
+        "{}: {step}{}, {}, {}",
         listing.checkpoint,
         text::counted(listing.shards as u64, "shard"),
-        text::bytes(listing.bytes)
+        text::bytes(listing.bytes),
+        Parameters { count: listing.parameters, is_exact: listing.parameters_are_exact }
     ));
     let shares = listing.bytes_by_purpose.shares();
     out.line(text::join(
@@ -101,15 +108,20 @@ fn print_listing(listing: &Listing, out: &mut Output) {
         let slices = figure(Some(tensor.slices.len() as u64).filter(|count| *count > 0));
         let kind = if tensor.kind == TensorKind::Dense { "" } else { tensor.kind.label() };
         vec![
-            tensor.name.to_string(),
+            tensor.alias.as_deref().unwrap_or(&tensor.name).into(),
             tensor.dtype.to_string(),
             text::shape(&tensor.shape),
             text::bytes(tensor.bytes),
             slices,
             kind.into(),
+            text::join(tensor.inputs.iter().map(|(input, _)| input)),
+            tensor.alias.as_ref().map(|_| short_name(&tensor.name).into()).unwrap_or_default(),
         ]
     };
-    out.table(&["tensor", "dtype", "shape", ">size", ">slices", "kind"], listing.tensors.iter().map(tensor));
+    out.table(
+        &["tensor", "dtype", "shape", ">size", ">slices", "kind", "keyed by", "stored as"],
+        listing.tensors.iter().map(tensor),
+    );
     if !listing.sparse.is_empty() {
         out.line("");
     }
@@ -188,12 +200,16 @@ fn print_table(table: &Summary, out: &mut Output) {
 fn print_tensor(tensor: &ListedTensor, out: &mut Output) {
     out.line(format!(
         "{}: {}, {}{}, {}",
-        tensor.name,
+        tensor.alias.as_deref().unwrap_or(&tensor.name),
         tensor.kind.label(),
         tensor.dtype,
         text::shape(&tensor.shape),
         text::bytes(tensor.bytes)
     ));
+    if tensor.alias.is_some() {
+        out.line(format!("stored as: {}", tensor.name));
+    }
+    tensor.inputs.iter().for_each(|(_, way)| out.line(format!("input: {way}")));
     out.line("");
     let slice = |slice: &ListedSlice| {
         let extents: Vec<String> = slice

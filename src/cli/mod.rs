@@ -6,11 +6,14 @@ mod destination;
 mod diff;
 mod export;
 mod files;
+mod find;
 mod get;
 mod history;
 mod ids;
 mod json;
+mod keys;
 mod ls;
+mod map;
 mod output;
 mod rows;
 mod serve;
@@ -37,6 +40,8 @@ Examples:
   ckptscope ls runs/ctr user_id              one table's partitions
   ckptscope ls runs --checkpoints            every checkpoint under a folder
   ckptscope get runs/ctr user_id 42 -7       what is stored for these ids
+  ckptscope get export/1 user_emb u_123      the same by a model's own names and values
+  ckptscope find runs/ctr 42                 which tables have this id
   ckptscope check runs/ctr                   is it sound, and if not, why
   ckptscope ls s3://models/ctr               the same from a store, or by http(s) URL
   ckptscope serve runs                       browse this host's checkpoints in the viewer
@@ -62,10 +67,12 @@ struct Cli {
 enum Command {
     Ls(ls::Args),
     Get(get::Args),
+    Find(find::Args),
     Check(check::Args),
     Stats(stats::Args),
     Rows(rows::Args),
     Similar(rows::SimilarArgs),
+    Map(map::Args),
     WhatIf(what_if::Args),
     Show(show::Args),
     Tree(tree::Args),
@@ -107,6 +114,8 @@ fn run(command: Command, out: &mut Output) -> Result<Outcome> {
     match command {
         Command::Ls(args) => ls::run(args, out),
         Command::Get(args) => get::run(args, out),
+        Command::Find(args) => find::run(args, out),
+        Command::Map(args) => map::run(args, out),
         Command::Check(args) => check::run(args, out),
         Command::Stats(args) => stats::run(args, out),
         Command::Rows(args) => rows::run(args, out),

@@ -115,7 +115,11 @@ impl Output {
             self.line("");
             self.line(format!("{}: {}", problem.severity.name(), problem.message));
             if !problem.ids.is_empty() {
-                self.line(format!("  ids: {}", text::examples(&problem.ids)));
+                self.line(format!(
+                    "  {}: {}",
+                    if problem.ids_are_rows { "rows" } else { "ids" },
+                    text::examples(&problem.ids)
+                ));
             }
             self.line(format!("  {}", problem.advice));
         }

@@ -1,11 +1,14 @@
 //! `ckptscope rows` and `ckptscope similar`
 
+use super::keys::{KeyArgs, LabelArgs};
+use super::output::figure;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
 use crate::engine::queries::rows::{Line, Lines, ParseIds, Rows, RowsChunk, RowsHead};
-use crate::engine::{At, Ids, RowSet, TableAt};
+use crate::engine::{Ids, RowSet, TableAt};
 use crate::job::select::{By, Criteria, Metric, Ranking};
 use crate::rows::fetch::RowValue;
+use crate::table::{IdKind, KeyedBy};
 use crate::{Result, bail, text};
 
 /// How many rows are printed, or ranked, unless the user says.
@@ -15,9 +18,12 @@ const USUAL_COUNT: u64 = 20;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which rows")]
 pub(super) struct RowArgs {
-    /// Only rows that meet a condition, such as "norm > 5", "frequency < 3", "values[2] < 0" or "nonfinite(Adam)"
+    /// Only rows that meet a condition, such as "norm > 5", "frequency < 3", "values[2] < 0", "nonfinite(Adam)" or "untrained"
     #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
     filter: Vec<String>,
+    /// Only rows whose labels or string key have all these words
+    #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
+    search: String,
     /// Only the K rows with the largest measure [default: 20, if --by is given]
     #[arg(long, value_name = "K")]
     top: Option<u64>,
@@ -33,17 +39,26 @@ pub(super) struct RowArgs {
 }
 
 impl RowArgs {
+    pub fn is_all(&self) -> bool {
+        self.filter.is_empty() && self.search.is_empty() && !self.filtered && !self.is_ranked()
+    }
+
     fn is_ranked(&self) -> bool {
         self.top.is_some() || self.by.is_some() || self.ascending
     }
 
-    /// The table called `name` or its filtered ids, and the rows of that which are asked for.
-    pub fn rows(&self, at: &At, name: &str) -> (TableAt, RowSet) {
+    /// `table` or its filtered ids, and the rows of that which are asked for.
+    pub fn rows(&self, table: TableAt) -> (TableAt, RowSet) {
         let measure = self.by.clone().unwrap_or(if self.filtered { "frequency" } else { "norm" }.into());
         let by = if self.ascending { By::Smallest(measure) } else { By::Largest(measure) };
         let ranking = self.is_ranked().then(|| Ranking { by, count: self.top.unwrap_or(USUAL_COUNT) });
-        let criteria = Criteria { filter: self.filter.join(" and "), ranking };
-        (TableAt { filtered: self.filtered, ..at.table(name) }, RowSet::Matching(criteria))
+        let criteria = Criteria {
+            filter: self.filter.join(" and "),
+            ranking,
+            search: self.search.clone(),
+            ..Criteria::default()
+        };
+        (TableAt { filtered: self.filtered, ..table }, RowSet::Matching(criteria))
     }
 }
 
@@ -64,22 +79,26 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: u64,
     #[command(flatten)]
-    rows: RowArgs,
+    which: RowArgs,
+    #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
+    labels: LabelArgs,
     #[command(flatten)]
     open: OpenArgs,
 }
 
 pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
-    let (session, at) = Session::open(&args.path, &args.open, out)?;
-    let (table, set) = args.rows.rows(&at, &args.name);
-    let limit = args.limit.unwrap_or(if out.json || args.rows.is_ranked() { u64::MAX } else { USUAL_COUNT });
+    let (session, table) = Session::open_table(&args.path, &args.name, &args.open, &args.keys, out)?;
+    let (table, set) = args.which.rows(args.labels.apply(&session, table, out)?);
+    let limit = args.limit.unwrap_or(if out.json || args.which.is_ranked() { u64::MAX } else { USUAL_COUNT });
     list(&session, Rows { table, set, range: args.skip..args.skip.saturating_add(limit) }, out)
 }
 
 /// Find the exact nearest neighbours of an id
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ckptscope similar runs/ctr item_id 42\n  ckptscope similar runs/ctr item_id -7 --top 50 --metric distance"
+    after_help = "Examples:\n  ckptscope similar runs/ctr item_id 42\n  ckptscope similar runs/ctr item_id -7 --top 50 --metric distance\n  ckptscope similar export/1 user_emb u_123 --among item_emb --labels items.csv"
 )]
 pub(super) struct SimilarArgs {
     /// A checkpoint's prefix, any of its files, or its folder
@@ -101,18 +120,48 @@ pub(super) struct SimilarArgs {
     /// The id is a feature string; hash it as the table's feature column does
     #[arg(long)]
     features: bool,
+    /// Seek the neighbours in this other table of the same width, to which --where and --labels then apply
+    #[arg(long, value_name = "TABLE")]
+    among: Option<String>,
+    /// The input of that table, where several share it
+    #[arg(long, value_name = "NAME", requires = "among")]
+    among_input: Option<String>,
+    /// Only among rows whose labels or string key have all these words
+    #[arg(long, value_name = "WORDS", default_value = "", hide_default_value = true)]
+    search: String,
+    /// List their optimizer state too
+    #[arg(long)]
+    slots: bool,
+    #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
+    labels: LabelArgs,
     #[command(flatten)]
     open: OpenArgs,
 }
 
 pub(super) fn similar(args: SimilarArgs, out: &mut Output) -> Result<Outcome> {
-    let (session, at) = Session::open(&args.path, &args.open, out)?;
-    let table = at.table(&args.name);
+    let (session, mut table) = Session::open_table(&args.path, &args.name, &args.open, &args.keys, out)?;
     let ids =
         session.ask(ParseIds(table.clone(), Ids { features: args.features, ..Ids::typed(&args.id) }), out)?;
     let [id] = &ids[..] else { bail!(BadRequest, "expected one id, found {:?}", args.id) };
     let ranking = Ranking { by: By::Nearest(id.clone(), args.metric), count: args.top };
-    let set = RowSet::Matching(Criteria { filter: args.filter.join(" and "), ranking: Some(ranking) });
+    let mut origin = None;
+    if let Some(among) = &args.among {
+        let keyed_by = args.among_input.map_or(KeyedBy::Model, KeyedBy::Input);
+        let other = TableAt { keyed_by, ..table.at.table(among) };
+        origin = Some((table.name, table.keyed_by));
+        table = other;
+    }
+    let filter = args.filter.join(" and ");
+    let set = RowSet::Matching(Criteria {
+        filter,
+        ranking: Some(ranking),
+        search: args.search,
+        origin,
+        with_slots: args.slots,
+    });
+    let table = args.labels.apply(&session, table, out)?;
     list(&session, Rows { table, set, range: 0..u64::MAX }, out)
 }
 
@@ -136,7 +185,7 @@ pub(super) fn print_all(
             RowsChunk::Lines(lines) => {
                 is_in_doubt |= lines.lines.iter().any(Line::is_in_doubt);
                 match &mut json {
-                    Some(list) => list.push_all(out, &lines.lines, |line| line.as_json(&lines.columns)),
+                    Some(list) => list.push_all(out, &lines.lines, |line| line.as_json(&lines)),
                     None => print(&score_name, &lines, out),
                 }
             }
@@ -166,14 +215,21 @@ fn list(session: &Session, query: Rows, out: &mut Output) -> Result<Outcome> {
 
 fn print(score_name: &str, lines: &Lines, out: &mut Output) {
     let score_heading = format!(">{score_name}");
-    let mut headings = vec![">id", &score_heading, ">partition", "state"];
+    let id_heading = format!(">{}", lines.id_kind.heading());
+    let is_by_value = matches!(lines.id_kind, IdKind::Values(_));
+    let mut headings = vec![&*id_heading, &score_heading];
+    headings.extend(lines.label_headings.iter().map(String::as_str));
+    headings.extend([">row", ">partition", "state"]);
     headings.extend(lines.columns.iter().map(|column| &*column.name));
-    out.table(&headings, lines.lines.iter().filter_map(cells));
+    out.table(
+        &headings,
+        lines.lines.iter().filter_map(|line| cells(line, lines.label_headings.len(), is_by_value)),
+    );
 }
 
-fn cells(line: &Line) -> Option<Vec<String>> {
+fn cells(line: &Line, label_count: usize, is_by_value: bool) -> Option<Vec<String>> {
     const SHOWN: usize = 3;
-    let Line::Row { row, score } = line else { return None };
+    let Line::Row { row, score, labels } = line else { return None };
     let cell = |value: &RowValue| match value {
         RowValue::Stored(array, _) if array.len() == 1 => array.get(0).to_string(),
         RowValue::Stored(array, _) => {
@@ -188,6 +244,11 @@ fn cells(line: &Line) -> Option<Vec<String>> {
     };
     let id = row.id().map_or("unreadable".into(), |id| id.to_string());
     let score = score.map(|score| text::rounded(score, 7)).unwrap_or_default();
-    let head = [id, score, row.place.partition.to_string(), row.integrity().name().into()];
-    Some(head.into_iter().chain(row.cells.iter().map(cell)).collect())
+    let labels = (0..label_count).map(|column| labels.get(column).cloned().unwrap_or_default());
+    let place = [
+        figure(row.number.filter(|_| is_by_value)),
+        row.place.partition.to_string(),
+        row.integrity().name().into(),
+    ];
+    Some([id, score].into_iter().chain(labels).chain(place).chain(row.cells.iter().map(cell)).collect())
 }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use super::Output;
+use super::keys::{KeyArgs, VocabularyArg};
 use crate::Result;
 use crate::array::DType;
 use crate::engine::queries::steps::{StepList, Steps};
-use crate::engine::{At, Client, Event, LongQuery, Query, Settings};
+use crate::engine::{At, Client, Event, LongQuery, Query, Settings, TableAt};
 use crate::format::Types;
 
 const MEGABYTE: u64 = 1_000_000;
@@ -86,6 +87,50 @@ impl Session {
         let session = Self::new(&[path], args.room.settings(), out)?;
         let (_, at) = session.find(0, args, out)?;
         Ok((session, at))
+    }
+
+    /// The same with the user's `vocabulary`, which may be for the matrix called `name`.
+    pub fn open_with(
+        path: &str,
+        name: Option<&str>,
+        args: &OpenArgs,
+        vocabulary: &VocabularyArg,
+        out: &mut Output,
+    ) -> Result<(Self, At)> {
+        let paths: Vec<&str> = [path].into_iter().chain(vocabulary.model()).collect();
+        let session = Self::new(&paths, args.room.settings(), out)?;
+        let (_, at) = session.find(0, args, out)?;
+        let at = session.with_vocabulary(at, name, vocabulary, out)?;
+        Ok((session, at))
+    }
+
+    /// A session for one PATH, and its table called `name`.
+    pub fn open_table(
+        path: &str,
+        name: &str,
+        args: &OpenArgs,
+        keys: &KeyArgs,
+        out: &mut Output,
+    ) -> Result<(Self, TableAt)> {
+        let (session, at) = Self::open_with(path, Some(name), args, &keys.vocabulary, out)?;
+        Ok((session, TableAt { keyed_by: keys.keyed_by(), ..at.table(name) }))
+    }
+
+    /// `at` with `vocabulary`. If that is a model, it is the last PATH.
+    pub fn with_vocabulary(
+        &self,
+        mut at: At,
+        name: Option<&str>,
+        vocabulary: &VocabularyArg,
+        out: &mut Output,
+    ) -> Result<At> {
+        if vocabulary.model().is_some() {
+            let steps =
+                self.steps(self.paths.len() - 1, out).map_err(|reason| reason.within("--vocabulary"))?;
+            at.model =
+                Some(Box::new(steps.at(steps.meant().map_err(|reason| reason.within("--vocabulary"))?)));
+        }
+        vocabulary.apply(self, at, name, out)
     }
 
     /// The checkpoints in or around the PATH with this `number`.

@@ -2,26 +2,28 @@
 
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
-use crate::engine::queries::stats::Statistics;
+use crate::engine::At;
+use crate::engine::queries::stats::{AllStatistics, SomeStats, Statistics, TableStats};
 use crate::job::stats::{ColumnStats, Figures};
 use crate::kernel::Bin;
+use crate::table::IdKind;
 use crate::{Result, text};
 
-/// Exact statistics of a table's columns, or of a tensor
+/// Exact statistics of a table's columns, of a tensor, or of all of them
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  ckptscope stats runs/ctr user_id\n  ckptscope stats runs/ctr user_id --columns values --partitions\n  ckptscope stats runs/ctr dnn/kernel --json"
+    after_help = "Examples:\n  ckptscope stats runs/ctr\n  ckptscope stats runs/ctr user_id\n  ckptscope stats runs/ctr user_id --columns values --partitions\n  ckptscope stats runs/ctr dnn/kernel --json"
 )]
 pub(super) struct Args {
     /// A checkpoint's prefix, any of its files, or its folder
     path: String,
-    /// The table or tensor
-    name: String,
+    /// The table or tensor. Without it, every table and weight is summarised
+    name: Option<String>,
     /// Only these columns
-    #[arg(long, value_delimiter = ',', num_args = 1..)]
+    #[arg(long, value_delimiter = ',', num_args = 1.., requires = "name")]
     columns: Vec<String>,
     /// Print each partition's figures too (JSON always has them)
-    #[arg(long)]
+    #[arg(long, requires = "name")]
     partitions: bool,
     #[command(flatten)]
     open: OpenArgs,
@@ -29,7 +31,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
     let (session, at) = Session::open(&args.path, &args.open, out)?;
-    let stats = session.ask(Statistics { table: at.table(&args.name), columns: args.columns }, out)?;
+    let Some(name) = &args.name else { return summarise_all(&session, at, out) };
+    let stats = session.ask(Statistics { table: at.table(name), columns: args.columns }, out)?;
     if out.json {
         out.json(&stats);
     } else {
@@ -39,8 +42,9 @@ pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
             &headings("column"),
             stats.columns.iter().map(|stats| line(stats.column.name.clone(), &stats.figures)),
         );
+        let id_kind = &stats.id_kind;
         for stats in stats.columns.iter().filter(|stats| stats.figures.range.is_some()) {
-            print(stats, out);
+            print(stats, id_kind, out);
             if args.partitions {
                 let partitions = stats.partitions.iter().enumerate();
                 out.table(
@@ -54,7 +58,43 @@ pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
     Ok(Outcome::found_if(out.errors("the figures leave out some rows", skipped)))
 }
 
-fn print(stats: &ColumnStats, out: &mut Output) {
+fn summarise_all(session: &Session, at: At, out: &mut Output) -> Result<Outcome> {
+    let mut json = None;
+    let mut is_at_tensors = false;
+    let mut lines = Vec::new();
+    let mut skipped = Vec::new();
+    let head = serde_json::json!({ "checkpoint": at.label });
+    let failures = session.stream(AllStatistics(at), out, |SomeStats { are_tables, stats }, out| {
+        skipped
+            .extend(stats.iter().flat_map(|stats| &stats.columns).flat_map(|column| column.skipped.clone()));
+        if !out.json {
+            for TableStats { name, alias, columns, .. } in &stats {
+                let name = alias.as_ref().unwrap_or(name);
+                lines.extend(columns.iter().map(|stats| {
+                    [&[name.clone(), stats.column.name.clone()][..], &stats.figures.cells()].concat()
+                }));
+            }
+            return Ok(());
+        }
+        let list = json.get_or_insert_with(|| out.start_json_list(&head, "tables"));
+        if !are_tables && !std::mem::replace(&mut is_at_tensors, true) {
+            list.follow_with(out, "tensors");
+        }
+        list.push_all(out, &stats, |stats| stats);
+        Ok(())
+    })?;
+    if out.json {
+        let mut list = json.unwrap_or_else(|| out.start_json_list(&head, "tables"));
+        if !is_at_tensors {
+            list.follow_with(out, "tensors");
+        }
+        list.end(out);
+    }
+    out.table(&[&["name", "column"][..], &Figures::HEADINGS].concat(), lines);
+    Ok(Outcome::found_if(out.errors("the figures leave out some rows", failures.iter().chain(&skipped))))
+}
+
+fn print(stats: &ColumnStats, id_kind: &IdKind, out: &mut Output) {
     out.line("");
     out.line(&stats.column.name);
     let wide = stats.dimensions.len() > 1;
@@ -67,11 +107,9 @@ fn print(stats: &ColumnStats, out: &mut Output) {
         sketch(bins).inspect(|sketch| out.line(format!("  {name:7} {sketch}")));
     }
     if wide {
-        let largest = stats
-            .largest
-            .iter()
-            .take(3)
-            .filter_map(|(norm, id)| Some(format!("{} ({})", id.as_ref()?, text::rounded(*norm, 4))));
+        let largest = stats.largest.iter().take(3).filter_map(|(norm, id)| {
+            Some(format!("{} ({})", id_kind.spell(id.as_ref()?), text::rounded(*norm, 4)))
+        });
         out.line(format!("  largest norms: {}", text::join(largest)));
         if !stats.dead_dimensions().is_empty() {
             out.line(format!(

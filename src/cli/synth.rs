@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::{Outcome, Output};
 use crate::array::DType;
 use crate::format::tensorflow::bundle::write::FileSink;
-use crate::synth::{self, Family, Fault, SlotIds, Spec, Stage, TableSpec};
+use crate::synth::{self, Catalogue, Family, Fault, SlotIds, Spec, Stage, TableSpec};
 use crate::{Result, error};
 
 /// Write a made-up checkpoint in a real format, for trials and benchmarks
@@ -47,6 +47,9 @@ pub(super) struct Args {
     /// Move this percentage of the ids into the first partition
     #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u64).range(..=100))]
     skew: u64,
+    /// Add a dense matrix, and a graph that ties it to a vocabulary of this many values
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=20_000_000))]
+    vocabulary: Option<u64>,
     /// Write step 2000 rather than 1000: 1% of ids removed, 2% added, 10% changed, in another order
     #[arg(long)]
     churn: bool,
@@ -98,7 +101,8 @@ pub(super) fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
             ("dnn/dense/kernel".into(), vec![args.dim.min(1024), 8]),
             ("dnn/dense/bias".into(), vec![8]),
         ];
-        let spec = Spec { step, tables: (0..args.tables).map(table).collect(), dense };
+        let catalogue = args.vocabulary.map(|products| Catalogue { products, capacity: products });
+        let spec = Spec { step, tables: (0..args.tables).map(table).collect(), dense, catalogue };
         // A state file that names anything but the earlier step of this command is someone's training run.
         let state = args.dir.join(spec.state_path());
         let replaceable = fs::read_to_string(&state)

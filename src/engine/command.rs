@@ -6,6 +6,7 @@ use super::{At, Ids, Pair, TableAt};
 use crate::format::{Types, names};
 use crate::job::select::{By, Criteria};
 use crate::storage::split_path;
+use crate::table::KeyedBy;
 use crate::text;
 
 /// The arguments of a `ckptscope` command. It is displayed as a POSIX shell reads it.
@@ -42,9 +43,16 @@ impl CommandLine {
     }
 
     /// `verb` of a table.
-    pub(super) fn of_table(verb: &str, TableAt { at, name, filtered }: &TableAt) -> Option<Self> {
+    pub(super) fn of_table(
+        verb: &str,
+        TableAt { at, name, filtered, keyed_by, labels }: &TableAt,
+    ) -> Option<Self> {
+        let values = at.values.iter().find(|(matrix, _)| matrix == name).map(|(_, file)| &*file.name);
         Self(vec![verb.into(), path(at).into(), name.clone()])
             .flag("--filtered", *filtered)
+            .keyed_by(keyed_by)
+            .option("--vocabulary", values.or(at.model.as_deref().map(path)))
+            .option("--labels", labels.as_ref().map(|labels| &labels.file.name))
             .types(at, Some(name))
     }
 
@@ -54,6 +62,8 @@ impl CommandLine {
         let relative = pair.tolerance.map(|tolerance| tolerance.relative).filter(|relative| *relative > 0.0);
         Self(["diff", path(old), path(new)].into_iter().chain(name).map(String::from).collect())
             .option("--old-name", pair.old_name.as_ref())
+            .keyed_by(&pair.keyed_by)
+            .option("--vocabulary", new.model.as_deref().map(path))
             .columns(&pair.columns)
             .option("--tolerance", pair.tolerance.map(|tolerance| tolerance.absolute))
             .option("--relative-tolerance", relative)
@@ -69,6 +79,14 @@ impl CommandLine {
         chosen
             .all(|other| other == (key, value))
             .then(|| self.option("--key-type", key).option("--value-type", value))
+    }
+
+    fn keyed_by(self, keyed_by: &KeyedBy) -> Self {
+        match keyed_by {
+            KeyedBy::Model => self,
+            KeyedBy::Input(input) => self.word("--input").word(input),
+            KeyedBy::RowNumbers => self.word("--rows"),
+        }
     }
 
     pub(super) fn word(mut self, word: impl ToString) -> Self {
@@ -92,7 +110,7 @@ impl CommandLine {
     }
 
     /// Adds what `rows`, `similar` and `export` choose rows by.
-    pub(super) fn criteria(self, Criteria { filter, ranking }: &Criteria) -> Self {
+    pub(super) fn criteria(self, Criteria { filter, ranking, search, with_slots, .. }: &Criteria) -> Self {
         let ranked = match ranking.as_ref().map(|ranking| &ranking.by) {
             Some(By::Nearest(id, metric)) => self.word(id).word("--metric").word(metric.name()),
             Some(By::Largest(measure)) => self.word("--by").word(measure),
@@ -100,7 +118,11 @@ impl CommandLine {
             None => self,
         };
         let filter = Some(filter).filter(|filter| !filter.is_empty());
-        ranked.option("--top", ranking.as_ref().map(|ranking| ranking.count)).option("--where", filter)
+        ranked
+            .option("--top", ranking.as_ref().map(|ranking| ranking.count))
+            .option("--where", filter)
+            .option("--search", Some(search).filter(|search| !search.is_empty()))
+            .flag("--slots", *with_slots)
     }
 
     /// Adds `ids`, last of all. Text that is more than one word is left to a file.

@@ -11,6 +11,8 @@ use crate::format::{Candidate, Discovery, Folder};
 use crate::run::Context;
 use crate::storage::http::{Address, Remote, Transport};
 
+use crate::storage::File;
+
 /// Turns a query's path into files. A query can reach no others.
 pub trait Finder {
     /// What `path` leads to now.
@@ -19,6 +21,11 @@ pub trait Finder {
     /// Where there is no listing: `folder` with the other files of `candidate`, and notes on what could not be
     /// looked for.
     fn complete<'a>(&'a self, _folder: &'a Folder, _candidate: &'a Candidate) -> Completion<'a> {
+        ready(Ok(None)).boxed_local()
+    }
+
+    /// Where there is no listing: the file at `path`, if there is one.
+    fn unlisted<'a>(&'a self, _path: &'a str) -> LocalBoxFuture<'a, Result<Option<File>>> {
         ready(Ok(None)).boxed_local()
     }
 
@@ -41,6 +48,10 @@ impl<T: Transport> Finder for OneUrl<T> {
 
     fn complete<'a>(&'a self, folder: &'a Folder, candidate: &'a Candidate) -> Completion<'a> {
         self.1.complete(folder, candidate).boxed_local()
+    }
+
+    fn unlisted<'a>(&'a self, path: &'a str) -> LocalBoxFuture<'a, Result<Option<File>>> {
+        self.1.unlisted(path).boxed_local()
     }
 }
 
@@ -107,6 +118,10 @@ mod native {
 
         fn complete<'a>(&'a self, folder: &'a Folder, candidate: &'a Candidate) -> Completion<'a> {
             self.0.complete(folder, candidate).boxed_local()
+        }
+
+        fn unlisted<'a>(&'a self, path: &'a str) -> LocalBoxFuture<'a, Result<Option<File>>> {
+            self.0.unlisted(path).boxed_local()
         }
     }
 

@@ -17,6 +17,7 @@ pub mod frames;
 #[cfg(native)]
 mod handle;
 mod job;
+mod keying;
 mod opening;
 pub mod queries;
 mod query;
@@ -44,7 +45,7 @@ pub use handle::{CheckpointHandle, IdRow, open};
 #[doc(hidden)]
 pub use job::Job;
 pub use query::{Event, LongQuery, Query, Request, name_of};
-pub use subject::{At, Ids, IdsFile, Pair, RowSet, TableAt, TensorAt};
+pub use subject::{At, Attachment, Ids, IdsFile, LabelsFile, Pair, RowSet, TableAt, TensorAt};
 
 use crate::run::{Budget, Executor};
 use crate::storage::Source;
@@ -75,14 +76,16 @@ pub struct Engine {
     opened: Cache,
     /// What scans have found. They are kept apart, so that browsing does not push them out.
     results: Cache,
+    /// The texts that users have attached.
+    attachments: Cache,
 }
 
 impl Engine {
     /// An engine for the checkpoints that `finder` finds. `memory` is that of [`Settings`].
     #[doc(hidden)]
     pub fn new(finder: Rc<dyn Finder>, memory: Option<u64>, scratch: Rc<dyn Scratch>) -> Rc<Self> {
-        let [opened, results] = [CACHE_BYTES; 2].map(Cache::new);
-        Rc::new(Self { finder, memory, scratch, ledger: RefCell::default(), opened, results })
+        let [opened, results, attachments] = [CACHE_BYTES; 3].map(Cache::new);
+        Rc::new(Self { finder, memory, scratch, ledger: RefCell::default(), opened, results, attachments })
     }
 
     /// The budget of a job that takes so many bytes unless the user says otherwise.

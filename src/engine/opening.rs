@@ -26,7 +26,7 @@ pub(super) struct Located {
 }
 
 impl Located {
-    fn folder(&self) -> &Folder {
+    pub fn folder(&self) -> &Folder {
         self.probed.as_ref().map_or(&self.discovery.folder, |(folder, _)| folder)
     }
 
@@ -87,7 +87,7 @@ impl Job {
 
     pub(super) async fn checkpoint_without_notes(&self, at: &At) -> Result<Rc<Checkpoint>> {
         let located = self.located(at).await?;
-        let at = &At { waits_for_graph: at.waits_for_graph || !located.has_slow_graph(), ..at.clone() };
+        let at = &At { waits_for_graph: at.waits_for_graph || !located.has_slow_graph(), ..at.bare() };
         let open = async |job: &Job| {
             let mut checkpoint = if at.waits_for_graph {
                 open::with_graph(&job.context, located.folder(), &located.candidate, &at.types).await?
@@ -111,7 +111,7 @@ impl Job {
     /// The name that the user means by `given`, which may be short for it.
     pub(super) fn full_name<'a>(&self, checkpoint: &'a Checkpoint, given: &'a str) -> &'a str {
         let full = checkpoint.completed(given);
-        self.note(full.map(|full| format!("Taking {given} to mean {full}")));
+        self.note(full.map(|full| format!("Taking {given} to mean {}", checkpoint.aliases.shown(full))));
         full.unwrap_or(given)
     }
 
@@ -120,7 +120,8 @@ impl Job {
         let checkpoint = self.checkpoint(&at.at).await?;
         let name = self.full_name(&checkpoint, &at.name);
         let prepare = async |job: &Job| Ok(prepare::for_lookup(&job.context, checkpoint.table(name)?).await);
-        let table = Arc::clone(&*self.derived(&(&at.at, name), prepare).await?);
+        let table = Arc::clone(&*self.derived(&(at.at.bare(), name), prepare).await?);
+        let table = self.keyed(table, at).await?;
         if at.filtered { table.filtered_ids() } else { Ok(table) }
     }
 
@@ -128,6 +129,6 @@ impl Job {
     pub(super) async fn counted_table(&self, at: &TableAt) -> Result<Arc<Table>> {
         let table = self.table(at).await?;
         let count = async |job: &Job| prepare::for_scan(&job.context, table).await;
-        Ok(Arc::clone(&*self.derived(&("counted", at), count).await?))
+        Ok(Arc::clone(&*self.derived(&("counted", TableAt { labels: None, ..at.clone() }), count).await?))
     }
 }

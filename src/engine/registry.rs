@@ -1,6 +1,8 @@
 //! Every query, by name.
 
-use super::queries::{check, diff, export, history, list, rows, show, stats, steps, tree, what_if};
+use super::queries::{
+    attach, check, diff, export, find, history, list, map, rows, show, stats, steps, tree, weights, what_if,
+};
 use super::views::{
     compare, entries, files, graph, lines, objects, overview, sizes, table, tensor, text_lines,
 };
@@ -26,22 +28,28 @@ macro_rules! queries {
 }
 
 queries! {
+    attach::Attach,
     check::Check,
     check::LastCheck,
     diff::Diff,
     diff::DiffIds,
     export::Export,
     export::ExportSize,
+    find::Find,
     history::History,
     list::List,
+    map::Map,
+    map::MapMarks,
     rows::ParseIds,
     rows::Rows,
     show::Show,
+    stats::AllStatistics,
     stats::Statistics,
     steps::Steps,
     tree::FileMaps,
     tree::IndexEntries,
     tree::ObjectTree,
+    weights::ExportWeights,
     what_if::WhatIf,
     compare::Survey,
     entries::Entries,
@@ -57,6 +65,7 @@ queries! {
     sizes::SpaceUsed,
     table::Buckets,
     table::Describe,
+    table::DescribeIds,
     tensor::Draw,
     tensor::MapSlices,
     tensor::OpenSparse,

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::array::Id;
 use crate::format::Types;
-use crate::ids::Parsed;
+use crate::ids::{Parsed, Spelling};
 use crate::job::diff::{DiffList, Tolerance};
 use crate::job::select::Criteria;
-use crate::table::Table;
+use crate::table::{KeyedBy, Table};
 use crate::{Result, bail};
 
 /// One version of a checkpoint, and how it is opened. [`Steps`](super::queries::steps::Steps) gives these.
@@ -25,12 +25,45 @@ pub struct At {
     pub waits_for_graph: bool,
     /// The user's word on types that its files leave open.
     pub types: Vec<Types>,
+    /// Another checkpoint, whose graph ties this one's matrices to their inputs.
+    pub model: Option<Box<At>>,
+    /// Matrices by name, each with a file that has the value of each of its rows.
+    pub values: Vec<(String, Attachment)>,
+}
+
+/// A text file that the engine has been [given](super::queries::attach::Attach).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// What to call it in a message.
+    pub name: String,
+    /// A digest of its text.
+    pub digest: u64,
+}
+
+/// A sheet of labels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LabelsFile {
+    /// The file.
+    pub file: Attachment,
+    /// The column with the ids: its heading, or its number from 1.
+    pub column: Option<String>,
 }
 
 impl At {
     /// The table called `name`, or the tensor of that name as a table.
     pub fn table(&self, name: &str) -> TableAt {
-        TableAt { at: self.clone(), name: name.into(), filtered: false }
+        TableAt {
+            at: self.clone(),
+            name: name.into(),
+            filtered: false,
+            keyed_by: KeyedBy::Model,
+            labels: None,
+        }
+    }
+
+    /// The same without the user's vocabularies, on which the checkpoint itself does not depend.
+    pub(super) fn bare(&self) -> Self {
+        Self { model: None, values: Vec::new(), ..self.clone() }
     }
 }
 
@@ -43,6 +76,10 @@ pub struct TableAt {
     pub name: String,
     /// Whether it is the ids that the table's admission filter holds back.
     pub filtered: bool,
+    /// For a matrix, what its ids are.
+    pub keyed_by: KeyedBy,
+    /// The user's own columns for its ids.
+    pub labels: Option<LabelsFile>,
 }
 
 /// A stored tensor, or a sparse one.
@@ -65,15 +102,16 @@ pub struct Pair {
     pub tolerance: Option<Tolerance>,
     /// What the one table or tensor that is compared is called in the old checkpoint, if that differs.
     pub old_name: Option<String>,
+    /// What the ids of matrices are.
+    pub keyed_by: KeyedBy,
 }
 
 impl Pair {
-    /// On `side`, 0 for the old and 1 for the new, the table that the new one calls `name`.
+    /// On `side`, 0 for the old and 1 for the new, the table that the new one calls `name`. A tensor may have moved,
+    /// which only the engine can tell.
     pub fn table(&self, side: usize, name: &str) -> TableAt {
-        match &self.old_name {
-            Some(old_name) if side == 0 => self.sides[side].table(old_name),
-            _ => self.sides[side].table(name),
-        }
+        let name = self.old_name.as_deref().filter(|_| side == 0).unwrap_or(name);
+        TableAt { keyed_by: self.keyed_by.clone(), ..self.sides[side].table(name) }
     }
 }
 
@@ -125,7 +163,10 @@ impl Ids {
 
     /// The ids, as `table` spells them.
     pub(super) fn parse(&self, table: &Table) -> Result<Parsed> {
-        let spelling = table.spelling(self.features)?;
+        self.parse_as(table.spelling(self.features)?).map_err(|reason| table.refusal(reason))
+    }
+
+    pub(super) fn parse_as(&self, spelling: Spelling) -> Result<Parsed> {
         let mut parsed = Parsed { ids: self.given.clone(), ..Parsed::default() };
         for argument in &self.arguments {
             parsed.add_argument(argument, spelling)?;

@@ -14,3 +14,4 @@ pub use tensorflow::discover::{discovery::inside, local};
 pub use tensorflow::family::{TensorKind, Types};
 pub use tensorflow::graph::{Graph, meta, unsaved};
 pub use tensorflow::model::{saver, slots, sparse};
+pub use tensorflow::vocabulary;

@@ -1,13 +1,17 @@
 //! Ids as people type, paste and save them. Nothing is dropped or altered without a word.
 
+mod labels;
 mod number;
 mod pandas;
 mod python;
+mod row_values;
 mod sheet;
 
 use std::borrow::Cow;
 
+pub use labels::Labels;
 pub(crate) use number::may_be_rounded;
+pub use row_values::row_values;
 use serde::{Deserialize, Serialize};
 
 use crate::array::Id;

@@ -15,7 +15,7 @@ pub(super) fn lines<'a>(text: &'a str, delimiters: &[u8]) -> Vec<SheetLine<'a>> 
 }
 
 /// A line's fields, without the empty ones at its end.
-fn fields(line: &str, delimiter: u8) -> Vec<Cow<'_, str>> {
+pub(super) fn fields(line: &str, delimiter: u8) -> Vec<Cow<'_, str>> {
     let mut fields: Vec<Cow<'_, str>> = match line.contains('"') {
         true => {
             let mut reader = csv::ReaderBuilder::new()
@@ -55,7 +55,7 @@ fn column_of<'a>(lines: &[SheetLine<'a>], delimiter: u8, column: usize) -> Resul
 }
 
 /// Whether a heading ends in a word for ids: `user_id`, `userId`, `UID`, `keys`.
-fn names_ids(heading: &str) -> bool {
+pub(super) fn names_ids(heading: &str) -> bool {
     /// What is run together with `id`. Other words end in it by chance, such as `paid` and `bid`.
     const STARTS: [&str; 14] = [
         "", "u", "i", "f", "uu", "gu", "user", "item", "feature", "movie", "product", "customer", "ad", "doc",

@@ -1,6 +1,5 @@
 //! One id across the steps of a training run.
 
-use std::borrow::Borrow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +8,8 @@ use super::diff;
 use super::lookup::{self, Answer, Status};
 use crate::Result;
 use crate::array::{Array, Id};
-use crate::format::{Candidate, Checkpoint};
-use crate::rows::prepare;
+use crate::format::Candidate;
+
 use crate::run::shuffle::{Bucket, Dealt, Shuffle};
 use crate::run::{Context, Spill};
 use crate::table::{Role, Table};
@@ -123,12 +122,12 @@ impl Trails {
     }
 }
 
-/// Looks `ids` up in the table called `name` at each of `steps`, which `open` opens. A step that cannot be read is
-/// unknown, and spares the others.
-pub async fn trace<C: Borrow<Checkpoint>>(
+/// Looks `ids` up at each of `steps`, where `open` gives the table called `name` if there is one. A step that cannot
+/// be read is unknown, and spares the others.
+pub async fn trace(
     context: &Context,
     steps: &[&Candidate],
-    open: impl AsyncFn(&Candidate) -> Result<C>,
+    open: impl AsyncFn(&Candidate) -> Result<Option<Arc<Table>>>,
     name: &str,
     ids: &[Id],
 ) -> Result<Trails> {
@@ -150,16 +149,11 @@ pub async fn trace<C: Borrow<Checkpoint>>(
             }
         };
         let found = async {
-            let opened = open(candidate).await?;
-            let checkpoint: &Checkpoint = opened.borrow();
-            let table: Arc<Table> = match checkpoint.table(name) {
-                Err(_) if checkpoint.bundle.gaps.is_empty() => return Ok(None),
-                table => prepare::for_lookup(context, table?).await,
-            };
-            Ok::<_, crate::Error>(Some((lookup::search(context, &table, ids).await?, table)))
+            let Some(table) = open(candidate).await? else { return Ok(None) };
+            lookup::search(context, &table, ids).await.map(Some)
         };
         let (status, reason) = match found.await {
-            Ok(Some((sought, table))) => {
+            Ok(Some(lookup::Search { table, sought })) => {
                 let read = |number: usize, answer| note(number, trails[number].read(&table, answer));
                 lookup::each_answer(context, &table, &sought, read).await;
                 shuffle.add(&dealt)?;

@@ -15,8 +15,9 @@ pub use crate::rows::locate::Sightings;
 use crate::rows::locate::locate;
 use crate::rows::verify;
 use crate::run::Context;
-use crate::table::{Role, Run, Table};
-use crate::{Result, bail, limits};
+use crate::table::tie::Way;
+use crate::table::{IdKind, Role, Run, Table};
+use crate::{Result, error, limits, text};
 
 /// What became of an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,16 +31,23 @@ pub enum Status {
     Absent,
     /// Something that the answer depends on is damaged or missing.
     Unknown,
+    /// It is a row number that the tensor does not have.
+    #[serde(rename = "out-of-range")]
+    OutOfRange,
 }
 
 impl Status {
-    /// The name in JSON.
+    /// All of them.
+    pub const ALL: [Self; 5] = [Self::Found, Self::Filtered, Self::Absent, Self::OutOfRange, Self::Unknown];
+
+    /// What to call it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Found => "found",
             Self::Filtered => "filtered",
             Self::Absent => "absent",
             Self::Unknown => "unknown",
+            Self::OutOfRange => "out of range",
         }
     }
 }
@@ -55,6 +63,20 @@ pub struct Sought {
     pub filtered: Sightings,
     /// Where it has no row, the slots that hold it all the same: each one's store, and its position there.
     pub strays: Vec<(usize, u64)>,
+    /// For a value of a model's input, where it leads.
+    pub way: Option<Way>,
+    /// For such a value that the model does not know, the position of the row that it uses instead.
+    pub fallback: Option<u64>,
+    /// Whether the id is a row number.
+    is_row_number: bool,
+}
+
+/// Where some ids are.
+pub struct Search {
+    /// The table that the positions are in. For a matrix that is tied to an input, it has only these values.
+    pub table: Arc<Table>,
+    /// The ids, in order.
+    pub sought: Vec<Sought>,
 }
 
 impl Sought {
@@ -64,6 +86,7 @@ impl Sought {
             _ if self.rows.doubt.is_some() || self.filtered.doubt.is_some() => Status::Unknown,
             (Some(_), _) => Status::Found,
             (None, Some(_)) => Status::Filtered,
+            (None, None) if self.is_row_number => Status::OutOfRange,
             (None, None) => Status::Absent,
         }
     }
@@ -88,6 +111,10 @@ pub struct Answer {
     pub row: Option<Row>,
     /// How often a filtered id was seen.
     pub count: Option<i64>,
+    /// For a value of a model's input, where it leads.
+    pub way: Option<Way>,
+    /// For such a value that the model does not know, the row that it uses instead.
+    pub fallback: Option<Box<Row>>,
 }
 
 impl Answer {
@@ -108,28 +135,43 @@ impl Answer {
                 .filter(|(applies, _)| *applies)
                 .fold(format!("stored in {place}"), |line, (_, remark)| line + remark)
         };
-        rule.into_iter().chain(self.copies.iter().enumerate().map(copy)).collect()
+        let way = self.way.as_ref().and_then(|way| way.describe(&self.id));
+        way.into_iter().chain(rule).chain(self.copies.iter().enumerate().map(copy)).collect()
     }
 }
 
 /// Searches for `ids` and reads their rows.
 pub async fn get(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result<Vec<Answer>> {
-    let sought = search(context, table, ids).await?;
-    Ok(answers(context, table, &sought).await.collect())
+    let Search { table, sought } = search(context, table, ids).await?;
+    Ok(answers(context, &table, &sought).await.collect())
 }
 
 /// Finds where `ids` are.
-pub async fn search(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result<Vec<Sought>> {
+pub async fn search(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result<Search> {
     limits::check("ids in one lookup", ids.len() as u64, limits::IDS)?;
-    if let Some(id) = ids.iter().find(|id| matches!(id, Id::Text(_)) != (table.key == DType::String)) {
-        bail!(BadRequest, "{} has {} ids, and {id} is not one", table.name, table.key);
+    let key = table.sought_type();
+    if let Some(id) = ids.iter().find(|id| matches!(id, Id::Text(_)) != (key == DType::String)) {
+        let reason = error!(BadRequest, "{} has {key} ids, and {id} is not one", table.shown_name());
+        return Err(table.refusal(reason));
     }
+    let table = &table.tied.as_ref().map_or_else(|| table.clone(), |tied| Arc::new(tied.of_values(ids)));
     let located = locate(context, table, 0, &ids.iter().collect()).await;
-    let mut sought: Vec<Sought> = ids
-        .iter()
-        .zip(located)
-        .map(|(id, rows)| Sought { id: id.clone(), rows, filtered: Sightings::default(), strays: Vec::new() })
-        .collect();
+    let sought_of = |(id, mut rows): (&Id, Sightings)| {
+        let way = table.tied.as_ref().map(|tied| tied.tie.way(id));
+        let is_unknown = way.as_ref().is_some_and(|way| !way.is_known());
+        let fallback = if is_unknown { std::mem::take(&mut rows).position() } else { None };
+        let is_row_number = table.id_kind == IdKind::RowNumbers;
+        Sought {
+            id: id.clone(),
+            rows,
+            filtered: Sightings::default(),
+            strays: Vec::new(),
+            way,
+            fallback,
+            is_row_number,
+        }
+    };
+    let mut sought: Vec<Sought> = ids.iter().zip(located).map(sought_of).collect();
     if let Some(filtered) = &table.filtered {
         let mut rowless: Vec<&mut Sought> =
             sought.iter_mut().filter(|sought| sought.status() == Status::Absent).collect();
@@ -152,7 +194,7 @@ pub async fn search(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result
             }
         }
     }
-    Ok(sought)
+    Ok(Search { table: table.clone(), sought })
 }
 
 /// The status that each id has once its row is read.
@@ -186,6 +228,7 @@ async fn stray_rows(context: &Context, table: &Table, sought: &[Sought]) -> Vec<
         key: RowValue::Missing,
         cells: Vec::new(),
         place: Place::of(&table.stores[sought.strays[0].0], sought.strays[0].1),
+        number: None,
     };
     let mut rows: Vec<Row> = strays.iter().map(row).collect();
     for (at, _) in table.columns() {
@@ -235,6 +278,8 @@ pub async fn answers<'a>(
     let positions = sought.iter().filter_map(|sought| sought.filtered.position()).collect();
     let filtered = table.filtered.as_ref().unwrap_or(table);
     let mut counters = FetchedRows::read_whole(context, filtered, positions).await.into_rows();
+    let positions = sought.iter().filter_map(|sought| sought.fallback).collect();
+    let mut fallbacks = FetchedRows::read_whole(context, table, positions).await.into_rows();
     let mut strays = stray_rows(context, table, sought).await.into_iter();
     let frequency = table.columns().position(|(_, column)| column.role == Role::Frequency);
     let answer = move |sought: &Sought| {
@@ -254,11 +299,13 @@ pub async fn answers<'a>(
         Answer {
             id: sought.id.clone(),
             status,
-            reason: doubt.map(|doubt| doubt.message).or_else(|| explain(table, sought).map(String::from)),
+            reason: doubt.map(|doubt| doubt.message).or_else(|| explain(table, sought)),
             bucket: table.routing.rule.filter(|rule| rule.modulus().is_some()).map(|rule| rule.bucket(code)),
             home: table.home(code),
             copies: sought.rows.copies.iter().map(|position| Place::of(table.primary(), *position)).collect(),
             count: count.filter(|_| status == Status::Filtered),
+            way: sought.way.clone(),
+            fallback: sought.fallback.and_then(|_| fallbacks.next()).map(Box::new),
             row,
         }
     };
@@ -274,7 +321,19 @@ fn widen(row: Row, filtered: &Table, table: &Table) -> Row {
     Row { cells, ..row }
 }
 
-fn explain(table: &Table, sought: &Sought) -> Option<&'static str> {
+fn explain(table: &Table, sought: &Sought) -> Option<String> {
+    if sought.status() == Status::OutOfRange {
+        let rows = text::counted(table.primary().stored_rows(), "row");
+        return Some(format!("It is out of range: there are {rows}, numbered from 0."));
+    }
+    let remark = remark(table, sought);
+    match sought.way.as_ref().and_then(Way::explain) {
+        Some(what) => Some(remark.map_or(what.clone(), |remark| format!("{what} {remark}"))),
+        None => remark.map(String::from),
+    }
+}
+
+fn remark(table: &Table, sought: &Sought) -> Option<&'static str> {
     Some(match (sought.status(), &sought.id) {
         _ if sought.rows.marker => "This key marks the table's empty or deleted buckets; it is not a row.",
         _ if sought.rows.more => "It is stored more often than the copies that are listed.",

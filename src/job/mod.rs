@@ -3,9 +3,11 @@
 pub mod check;
 pub mod diff;
 pub mod export;
+pub mod find;
 pub mod heatmap;
 pub mod history;
 pub mod lookup;
+pub mod map;
 pub mod open;
 mod rounds;
 pub mod select;

@@ -1,6 +1,6 @@
 //! Every kind of round, by name.
 
-use super::{check, diff, export, heatmap, open, select, stats, what_if};
+use super::{check, diff, export, find, heatmap, map, open, select, stats, what_if};
 use crate::payload::decode;
 use crate::rows::{align, by_id, hidden, locate, prepare, repeats, verify};
 use crate::run::table_jobs::TableJobs;
@@ -40,6 +40,10 @@ rounds! {
     check::FindMisplaced,
     check::CompareIds,
 
+    map::SumScatter,
+    map::PlotRows,
+    TableJobs<find::TableSearch>,
+    TableJobs<stats::TableSummary>,
     TableJobs<check::Examination>,
     TableJobs<diff::Comparison>,
     locate::FindIds,

@@ -149,7 +149,13 @@ pub async fn evict(
     ];
     let mut evicted = RoaringTreemap::new();
     for filter in filters.into_iter().flatten() {
-        let matches = select::run(context, table, &Criteria { filter, ranking: None }, step).await?;
+        let matches = select::run(
+            context,
+            table,
+            &Criteria { filter, ..Default::default() },
+            &select::Inputs { step, ..Default::default() },
+        )
+        .await?;
         match (matches.doubts.first(), matches.selection) {
             (Some(doubt), _) => bail!(Damaged, "{} cannot be counted: {doubt}", table.name),
             (None, Selection::Set(positions)) => evicted |= positions,

@@ -8,6 +8,7 @@ mod gaps;
 mod histogram;
 mod moments;
 mod rows;
+mod scatter;
 
 pub use extents::{Extents, Extremes};
 pub(crate) use gaps::finite_squares;
@@ -16,6 +17,7 @@ use half::slice::HalfFloatSliceExt;
 pub use histogram::{Bin, BinCounts, Histogram};
 pub use moments::{Moments, Sums};
 pub(crate) use rows::{dot_products, squared_distances, squared_norms};
+pub use scatter::{Scatter, ScatterSums};
 
 use crate::array::{Array, DType, Scalar};
 
@@ -82,6 +84,16 @@ pub enum Numbers<'a> {
     F32(&'a [f32]),
     /// Of the others. Only integers past 2^53 are rounded.
     F64(&'a [f64]),
+}
+
+impl Numbers<'_> {
+    /// Those in `range`.
+    pub fn slice(self, range: std::ops::Range<usize>) -> Self {
+        match self {
+            Self::F32(values) => Self::F32(&values[range]),
+            Self::F64(values) => Self::F64(&values[range]),
+        }
+    }
 }
 
 /// Evaluates `$body` with `$values` as the slice in some [`Numbers`], whichever its type.

@@ -179,6 +179,7 @@ impl FetchedRows {
             key: self.keys.fetched.get(index),
             cells: self.columns.iter().map(|column| column.get(index)).collect(),
             place: Place::of(self.table.primary(), self.positions[index]),
+            number: self.table.row_number(self.positions[index]),
         })
     }
 }

@@ -161,9 +161,9 @@ impl IdSearch<'_> {
                 continue;
             }
             let run = &self.store.runs[number];
-            if let Layout::Counting(first) = run.keys.layout {
+            if let Layout::Counting(first, 1) = run.keys.layout {
                 for (id, code) in (0..).zip(&self.wanted.clone().keys().codes) {
-                    if let Some(row) = (*code as u64).checked_sub(first)
+                    if let Some(row) = code.checked_sub(first).and_then(|row| u64::try_from(row).ok())
                         && row < run.rows()
                     {
                         self.note_hit(id, run.first + row, run.layer);

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::array::Keys;
 use crate::run::{Context, Round};
 use crate::stored::{Cells, Layout, Segment, StringIndex};
-use crate::table::{Basis, Counting, Role, Run, Table};
+use crate::table::{Basis, Counting, IdKind, Role, Run, Table};
 
 /// The sample is this many runs, spread over the table…
 const SAMPLED_RUNS: usize = 8;
@@ -56,6 +56,14 @@ async fn shared_count(context: &Context, table: &Table) -> Option<i64> {
     (is_telling && rows > 0 && summed.into_iter().all(|cells| cells.repeats(&first.bytes))).then_some(count)
 }
 
+/// For a matrix that is tied to an input, the table of that input's values. Any other table stays as it is.
+pub fn by_value(table: Arc<Table>) -> Arc<Table> {
+    match &table.tied {
+        Some(tied) if table.id_kind == IdKind::RowNumbers => Arc::new(tied.listing()),
+        _ => table,
+    }
+}
+
 /// Readies `table` for jobs that go through its rows: also counts the live ones, where that takes a scan.
 pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>> {
     for store in &table.stores {
@@ -63,7 +71,7 @@ pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>
             .map_err(|e| e.within(&table.name))?;
     }
     // Row numbers are not read, so no file bounds how many a shape may declare.
-    for run in table.primary().runs.iter().filter(|run| run.keys.is_implicit()) {
+    for run in table.primary().runs.iter().filter(|run| matches!(run.keys.layout, Layout::Counting(..))) {
         let declared = run.all_cells().map(|cells| cells.len).max().unwrap_or(0);
         let unstored = declared.saturating_sub(run.stored_bytes());
         crate::limits::check(
@@ -73,7 +81,7 @@ pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>
         )
         .map_err(|e| e.within(&table.name))?;
     }
-    let mut table = for_lookup(context, table).await;
+    let mut table = for_lookup(context, by_value(table)).await;
     for store in 0..table.stores.len() {
         if table.stores[store].hidden.is_none() {
             let hidden = hidden::find(context, &table, store).await?;

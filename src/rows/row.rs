@@ -65,7 +65,7 @@ impl Place {
         let data = values.and_then(Cells::segment).map(|segment| &segment.data);
         Self {
             partition: run.partition,
-            row,
+            row: values.map_or(row, |values| values.stored_row(row)),
             origin: run.origin.clone(),
             file: data.map(|data| data.file.name().into()),
             shard: data.and_then(|data| data.shard),
@@ -102,6 +102,8 @@ pub struct Row {
     pub cells: Vec<RowValue>,
     /// Where it is stored.
     pub place: Place,
+    /// For a tensor, its number in that.
+    pub number: Option<u64>,
 }
 
 impl Row {

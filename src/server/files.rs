@@ -42,6 +42,8 @@ pub(crate) struct ServedFiles {
 pub(crate) struct Served {
     /// By name, each with where it really is.
     files: BTreeMap<String, (File, PathBuf)>,
+    /// The names among those that only the engine may read, since they may be no vocabulary at all.
+    withheld: BTreeSet<String>,
     unread: Vec<(String, Error)>,
     pub notes: Vec<String>,
     began: Instant,
@@ -55,7 +57,11 @@ impl Served {
             size: file.size,
             etag: etag(file),
         };
-        self.files.values().map(entry).collect()
+        self.files
+            .iter()
+            .filter(|(name, _)| !self.withheld.contains(*name))
+            .map(|(_, file)| entry(file))
+            .collect()
     }
 }
 
@@ -108,20 +114,23 @@ impl ServedFiles {
         let Listing { files, unread } = local::list(&self.path, self.is_folder)?;
         let only = (!self.is_folder).then_some(&*self.path);
         let mut real = BTreeMap::new();
-        for file in block_on(local::checkpoint_files(files, only))? {
+        let [own, vocabularies] = block_on(local::checkpoint_files(files, only))?;
+        let mut withheld: BTreeSet<String> = vocabularies.iter().map(|file| name(&file.path)).collect();
+        own.iter().for_each(|file| _ = withheld.remove(&name(&file.path)));
+        for file in own.into_iter().chain(vocabularies) {
             if let std::collections::btree_map::Entry::Vacant(entry) = real.entry(name(&file.path)) {
                 entry.insert(disk::os_path(&file.path).canonicalize().unwrap_or_default());
             }
         }
         // A link may lead to another checkpoint file, but must not lend its name to anything else.
-        let allowed: BTreeSet<PathBuf> =
-            real.keys().map(|name| self.root.join(disk::os_path(name))).collect();
+        let allowed: BTreeMap<PathBuf, bool> =
+            real.keys().map(|name| (self.root.join(disk::os_path(name)), withheld.contains(name))).collect();
         let mut unread: Vec<_> = unread.into_iter().map(|(path, reason)| (name(&path), reason)).collect();
         let mut files = BTreeMap::new();
         let mut links = Vec::new();
         for (name, real) in real {
             match fs::symlink_metadata(&real) {
-                Ok(about) if allowed.contains(&real) => {
+                Ok(about) if allowed.get(&real) == Some(&withheld.contains(&name)) => {
                     _ = files.insert(name.clone(), (described(&name, &about), real))
                 }
                 Ok(_) => links.push(name),
@@ -137,7 +146,7 @@ impl ServedFiles {
         let notes = Vec::from_iter((!links.is_empty()).then(|| {
             format!("Left out, as links that lead out of the served checkpoints: {}.", text::examples(&links))
         }));
-        Ok(Served { files, unread, notes, began, took: began.elapsed() })
+        Ok(Served { files, withheld, unread, notes, began, took: began.elapsed() })
     }
 
     fn real_path(&self, name: &str) -> Option<PathBuf> {
@@ -146,7 +155,8 @@ impl ServedFiles {
 
     /// Opens a listed file, unless a link has taken its place since.
     pub fn open(&self, name: &str) -> Option<(fs::File, File)> {
-        let real = self.real_path(name)?;
+        let is_withheld = lock(&self.last).as_ref()?.withheld.contains(name);
+        let real = self.real_path(name).filter(|_| !is_withheld)?;
         let in_place = || fs::canonicalize(&real).is_ok_and(|now| now == real && now.is_file());
         let handle = in_place().then(|| fs::File::open(&real))?.ok()?;
         let file = described(name, &handle.metadata().ok()?);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::indirect::IndirectCursor;
 use super::strings::StringCursor;
 use super::{Cells, Checksum, Layout, Patch, Reader, Segment, checksum, tiles, whole};
 use crate::array::{Array, DType, Keys};
@@ -39,7 +40,11 @@ impl Reader {
             Layout::Records(records) => {
                 CursorState::Window(range.start, Box::pin(self.records(cells, records, &range)).await?)
             }
-            Layout::Counting(first) => CursorState::Counting(*first),
+            Layout::Indirect(indirect) => {
+                CursorState::Indirect(Box::new(Box::pin(IndirectCursor::open(self, indirect, &range)).await?))
+            }
+            Layout::Counting(first, step) => CursorState::Counting(*first, *step),
+            Layout::Listed(all) => CursorState::Listed(all),
             Layout::Unreadable(reason) => return Err(reason.clone()),
         };
         Ok(Cursor { dtype: cells.dtype, left: range, state })
@@ -122,7 +127,9 @@ enum CursorState<'a> {
     Scaled(Box<Cursor<'a>>, &'a [f32]),
     Patched(Box<Cursor<'a>>, BTreeMap<u64, Array>),
     Tiles(tiles::TileCursor<'a>),
-    Counting(u64),
+    Indirect(Box<IndirectCursor<'a>>),
+    Counting(i64, i64),
+    Listed(&'a Array),
 }
 
 /// A position in some [`Cells`].
@@ -173,10 +180,12 @@ impl Cursor<'_> {
                 }
             }
             CursorState::Tiles(tiles) => Box::pin(tiles.next(range, array)).await?,
-            CursorState::Counting(first) => {
+            CursorState::Indirect(rows) => Box::pin(rows.next(range, array)).await?,
+            CursorState::Listed(all) => *array = all.slice(range.start as usize..range.end as usize),
+            CursorState::Counting(first, step) => {
                 array.bytes.resize(count as usize * size, 0);
-                for (bytes, number) in array.bytes.as_chunks_mut().0.iter_mut().zip(*first + range.start..) {
-                    *bytes = number.to_le_bytes();
+                for (bytes, number) in array.bytes.as_chunks_mut().0.iter_mut().zip(range.start as i64..) {
+                    *bytes = first.wrapping_add(number.wrapping_mul(*step)).to_le_bytes();
                 }
             }
         }

@@ -108,6 +108,19 @@ impl Reader {
             Layout::Records(records) if records.width == width => {
                 Box::pin(self.gather_records(cells, records, rows)).await
             }
+            Layout::Indirect(indirect) if indirect.width == width => {
+                let stored: Vec<u64> = rows.iter().map(|row| indirect.map.get(*row)).collect();
+                Box::pin(self.gather(&indirect.base, width, &stored)).await
+            }
+            Layout::Listed(all) => {
+                let mut values = Array::new(cells.dtype);
+                values.extend_with_rows(
+                    all,
+                    width as usize,
+                    &Vec::from_iter(rows.iter().map(|row| *row as usize)),
+                );
+                Gathered { values, failed: Vec::new() }
+            }
             _ => self.gather_ranges(cells, width, rows).await,
         }
     }

@@ -6,6 +6,7 @@
 pub mod checksum;
 mod cursor;
 mod gather;
+mod indirect;
 mod ledger;
 mod reads;
 mod replicas;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use cursor::Cursor;
 pub use gather::Gathered;
+pub use indirect::{Indirect, RowMap};
 pub use ledger::{Integrity, Ledger, Piece};
 pub(crate) use reads::Reads;
 pub use segment::{Checksum, DataFile, Segment};
@@ -30,7 +32,7 @@ pub use strings::StringIndex;
 pub use tiles::Tile;
 
 use crate::Error;
-use crate::array::DType;
+use crate::array::{Array, DType};
 use crate::storage::{File, Source};
 
 /// Reads [`Cells`] from a source and keeps account of their checksums.
@@ -98,8 +100,12 @@ pub enum Layout {
     Scaled(Box<Cells>, Vec<f32>),
     /// Rows of which some are replaced.
     Patched(Box<Cells>, Box<Patch>),
-    /// The int64 numbers from this one upwards. Nothing is stored.
-    Counting(u64),
+    /// Rows that are picked from others.
+    Indirect(Box<Indirect>),
+    /// The int64 numbers from the first upwards, in steps of the second. Nothing is stored.
+    Counting(i64, i64),
+    /// Elements that are held in memory.
+    Listed(Arc<Array>),
     /// Elements that should exist but cannot be had.
     Unreadable(Error),
 }
@@ -175,9 +181,9 @@ impl Cells {
             && segment.checksum == Checksum::Masked(checksum::mask(checksum::of_repeated(element, self.len)))
     }
 
-    /// Whether the elements follow from their numbers, with nothing stored.
+    /// Whether the elements are known without reading.
     pub(crate) fn is_implicit(&self) -> bool {
-        matches!(self.layout, Layout::Counting(_))
+        matches!(self.layout, Layout::Counting(..) | Layout::Listed(_))
     }
 
     /// Whether a part can be read without decoding all.
@@ -197,6 +203,7 @@ impl Cells {
             }
             Layout::Records(records) => vec![self, &records.file_numbers, &records.offsets],
             Layout::Scaled(stored, _) => stored.leaves(range),
+            Layout::Indirect(indirect) => indirect.base.leaves(0..indirect.base.len),
             Layout::Patched(base, patch) => {
                 base.leaves(range).into_iter().chain([&patch.rows, &patch.values]).collect()
             }
@@ -230,6 +237,7 @@ impl Cells {
                 Some(segment)
             }
             Layout::Scaled(stored, _) => stored.segment(),
+            Layout::Indirect(indirect) => indirect.base.segment(),
             _ => None,
         }
     }
@@ -245,7 +253,13 @@ impl Cells {
         match &self.layout {
             Layout::Packed(segment) => Some(segment.offset + index * self.dtype.size()? as u64),
             Layout::Scaled(stored, _) => stored.offset_of(index),
+            Layout::Indirect(indirect) => indirect.base.offset_of(indirect.element(index)),
             _ => None,
         }
+    }
+
+    /// The number that `row` has where it is stored.
+    pub(crate) fn stored_row(&self, row: u64) -> u64 {
+        if let Layout::Indirect(indirect) = &self.layout { indirect.map.get(row) } else { row }
     }
 }

@@ -3,6 +3,7 @@
 //! Every id and value is a function of a row's number, so any size can be written, and checked, without being
 //! held in memory.
 
+mod catalogue;
 mod families;
 mod hollow;
 mod rows;
@@ -10,8 +11,9 @@ mod sample;
 
 use std::ops::Range;
 
+pub use catalogue::{Catalogue, MATRIX};
 pub use rows::{Fault, SlotIds, Stage, TableSpec, id};
-pub use sample::sample;
+pub use sample::{SAMPLE_LABELS, sample};
 
 use crate::array::{Array, DType};
 use crate::format::tensorflow::bundle::write::{BundleWriter, FileSink, Placement};
@@ -55,6 +57,8 @@ pub struct Spec {
     pub tables: Vec<TableSpec>,
     /// Its dense float32 tensors, by name and shape.
     pub dense: Vec<(String, Vec<u64>)>,
+    /// Its matrix with a vocabulary, if it has one.
+    pub catalogue: Option<Catalogue>,
 }
 
 impl Spec {
@@ -77,6 +81,9 @@ impl Spec {
 
     /// Writes the checkpoint, with a shard for each partition. The state file is left to [`Spec::state`].
     pub fn write(&self, sink: &mut dyn FileSink) -> Result<()> {
+        if let Some(catalogue) = self.catalogue {
+            sink.append(&format!("{}.meta", self.prefix()), &catalogue.graph())?;
+        }
         self.write_with(BundleWriter::new(
             sink,
             &self.prefix(),
@@ -97,6 +104,9 @@ impl Spec {
             });
             let array = Array::from_bytes(DType::Float32, values.flat_map(f32::to_le_bytes).collect());
             writer.add(&Placement::whole(name, DType::Float32, shape, 0), [array])?;
+        }
+        if let Some(catalogue) = self.catalogue {
+            catalogue.write_matrix(&mut writer, self.step)?;
         }
         for table in &self.tables {
             match table.family {

@@ -1,10 +1,13 @@
 //! The sample: two steps of a small click-through model. The later step has a few faults to find.
 
-use super::{Family, Fault, Spec, Stage, TableSpec};
+use super::{Catalogue, Family, Fault, Spec, Stage, TableSpec};
 use crate::Result;
 use crate::storage::Memory;
 
 const LAYERS: [u64; 5] = [56, 256, 128, 64, 1];
+
+/// The name of the file with the labels of [its matrix](super::MATRIX).
+pub const SAMPLE_LABELS: &str = "products.csv";
 
 /// The files of the sample.
 pub fn sample() -> Result<Memory> {
@@ -13,6 +16,7 @@ pub fn sample() -> Result<Memory> {
     let newest = step(24_000, Stage::Churned);
     newest.write(&mut files)?;
     files.0.insert("checkpoint".into(), newest.state().into());
+    files.0.extend(newest.catalogue.map(|catalogue| (SAMPLE_LABELS.into(), catalogue.labels().into())));
     // The last shard ends with the last table's last slot. One bit of it goes bad in transit.
     if let Some(byte) = files
         .0
@@ -53,5 +57,6 @@ fn step(step: u64, stage: Stage) -> Spec {
             dense.push((format!("dnn/layer_{number}/bias{slot}"), vec![sizes[1]]));
         }
     }
-    Spec { step, tables, dense }
+    let products = if stage == Stage::First { 7_600 } else { 7_900 };
+    Spec { step, tables, dense, catalogue: Some(Catalogue { products, capacity: 8_000 }) }
 }

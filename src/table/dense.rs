@@ -5,7 +5,7 @@ use crate::array::DType;
 use crate::stored::{Cells, Layout, Tile};
 
 /// Jobs hold whole rows, so a tensor with larger ones is cut along further axes.
-const LARGEST_ROW_BYTES: u64 = 1 << 20;
+pub(crate) const LARGEST_ROW_BYTES: u64 = 1 << 20;
 
 /// `tensor` with a row for each index of its first axis, or of as many leading axes as keep a row small.
 pub fn table(tensor: &Tensor) -> Table {
@@ -51,7 +51,7 @@ pub(crate) fn with_slots<'a>(
     let mut partitions = Vec::new();
     let mut runs = Vec::new();
     for (first, rows, cells) in pieces {
-        let keys = Cells { dtype: DType::Int64, len: rows, layout: Layout::Counting(first) };
+        let keys = Cells { dtype: DType::Int64, len: rows, layout: Layout::Counting(first as i64, 1) };
         runs.push(Run::new(partitions.len(), keys, cells));
         partitions.push(Partition { buckets: Some(first..first + rows), ..Partition::default() });
     }
@@ -64,6 +64,7 @@ pub(crate) fn with_slots<'a>(
         Routing::stated(Some(Rule::RowNumbers)),
         stores,
     );
+    table.id_kind = super::IdKind::RowNumbers;
     for (name, slot) in unlike {
         table.notes.push(format!(
             "The slot {name} has other rows, so it is no column here. It is the tensor {}.",

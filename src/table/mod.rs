@@ -12,6 +12,7 @@ pub mod slice;
 mod store;
 pub(crate) mod summary;
 mod tensor;
+pub mod tie;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,6 +26,7 @@ pub(crate) use store::steps;
 pub use store::{Markers, Run, Span, Store};
 pub use summary::{PartitionSummary, SegmentSummary, Stretch, Summary};
 pub use tensor::{Flaw, StoredSlice, Tensor};
+pub use tie::{IdKind, KeyedBy};
 
 use crate::array::DType;
 use crate::ids::{FeatureHash, Spelling};
@@ -41,10 +43,19 @@ const TYPICAL_STRING_BYTES: usize = 32;
 pub struct Table {
     /// Its name.
     pub name: String,
+    /// The name that its author gave it, if it is stored under another.
+    pub alias: Option<String>,
     /// What to call this kind of table. For display only.
     pub family: String,
     /// The type of its ids.
     pub key: DType,
+    /// What its ids are.
+    pub id_kind: IdKind,
+    /// For a matrix, how values lead to its rows. Tasks need only the ids and rows that follow from that.
+    #[serde(skip)]
+    pub tied: Option<Arc<tie::Tied>>,
+    /// For a tensor that nothing ties to values, why that is and what to do.
+    pub untied: Option<String>,
     /// Its partitions.
     pub partitions: Vec<Partition>,
     /// Which partition should hold an id.
@@ -179,6 +190,10 @@ impl Table {
             partitions,
             routing,
             stores,
+            alias: None,
+            id_kind: IdKind::Stored,
+            tied: None,
+            untied: None,
             restore: Restore::default(),
             elsewhere: None,
             problems: Vec::new(),
@@ -207,7 +222,7 @@ impl Table {
     /// rule must have been inferred, since the same sample of ids tells its hash.
     pub fn spelling(&self, features: bool) -> Result<Spelling> {
         match self.feature_hash {
-            _ if self.key == DType::String => Ok(Spelling::Strings),
+            _ if self.sought_type() == DType::String => Ok(Spelling::Strings),
             _ if !features => Ok(Spelling::Integers),
             Some(hash) => Ok(Spelling::Features(hash)),
             None => Err(error!(
@@ -216,6 +231,40 @@ impl Table {
                 self.name
             )),
         }
+    }
+
+    /// `reason`, which refuses what was given as an id, with the way forward if that may be a model's raw value.
+    pub(crate) fn refusal(&self, reason: Error) -> Error {
+        match &self.untied {
+            Some(untied) if reason.kind == crate::ErrorKind::BadRequest => {
+                error!(
+                    BadRequest,
+                    "{}. {} takes row numbers. {untied}",
+                    reason.message.trim_end_matches('.'),
+                    self.shown_name()
+                )
+            }
+            _ => reason,
+        }
+    }
+
+    /// What to call it.
+    pub fn shown_name(&self) -> &str {
+        self.alias.as_ref().unwrap_or(&self.name)
+    }
+
+    /// This table without its optimizer's state.
+    pub(crate) fn without_slots(&self) -> Self {
+        let mut table = self.clone();
+        for store in &mut table.stores {
+            let is_kept: Vec<bool> = store.columns.iter().map(|column| column.role != Role::Slot).collect();
+            for run in &mut store.runs {
+                let mut is_kept = is_kept.iter();
+                run.cells.retain(|_| is_kept.next() == Some(&true));
+            }
+            store.columns.retain(|column| column.role != Role::Slot);
+        }
+        table
     }
 
     /// The store whose ids are the table's rows.
@@ -277,6 +326,12 @@ impl Table {
     /// The first column that has one of `roles`.
     pub(crate) fn column_for(&self, roles: &[Role]) -> Option<ColumnAt> {
         self.columns().find(|(_, column)| roles.contains(&column.role)).map(|(at, _)| at)
+    }
+
+    /// The column of its embeddings, if those are real numbers.
+    pub(crate) fn vectors(&self) -> Result<ColumnAt> {
+        let at = self.column_for(&[Role::Values]).filter(|at| self.column(*at).dtype.is_real());
+        at.ok_or_else(|| error!(BadRequest, "{} has no column of real numbers to compare", self.shown_name()))
     }
 
     /// The bytes that it takes in files.

@@ -163,7 +163,7 @@ impl fmt::Display for Rule {
                 }
                 write!(f, "shard = {hash} mod {shards}")
             }
-            Self::RowNumbers => f.write_str("ids are row numbers"),
+            Self::RowNumbers => f.write_str("rows are numbered from 0"),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Partition, Rule, Table};
+use super::{Column, IdKind, Partition, Rule, Table};
 use crate::array::DType;
 use crate::stored::{Cells, Integrity, Ledger};
 use crate::{Error, text};
@@ -14,8 +14,12 @@ use crate::{Error, text};
 pub struct Summary {
     /// Its name.
     pub name: String,
+    /// The name that its author gave it, if it is stored under another.
+    pub alias: Option<String>,
     /// The kind of table.
     pub family: String,
+    /// What its ids are.
+    pub id_kind: IdKind,
     /// The type of its ids.
     pub key_dtype: DType,
     /// Its live rows, if they have been counted and can be known.
@@ -166,7 +170,9 @@ impl Table {
     pub fn summary(&self, ledger: &Ledger) -> Summary {
         Summary {
             name: self.name.clone(),
+            alias: self.alias.clone(),
             family: self.family.clone(),
+            id_kind: self.id_kind.clone(),
             key_dtype: self.key,
             rows: self.primary().live_rows().filter(|_| self.elsewhere.is_none()),
             filtered_rows: self
@@ -176,7 +182,7 @@ impl Table {
                 .unwrap_or(0),
             bytes: self.stored_bytes(),
             columns: self.columns().map(|(_, column)| column.clone()).collect(),
-            routing: self.routing.to_string(),
+            routing: self.routing_text(),
             rule: self.routing.rule,
             modulus: self.routing.modulus(),
             modulus_inferred: self.routing.modulus_is_inferred(),

@@ -37,6 +37,9 @@ for (const colorScheme of ["light", "dark"]) {
       await auditLinks("Views");
       await openItem(page, "dnn/layer_0/kernel");
       await auditLinks("Views");
+      await openItem(page, "input_layer/product");
+      await find(page, "sku_1000");
+      await auditLinks("Views");
       assert.deepEqual([...faults], []);
     }, { colorScheme }));
 }

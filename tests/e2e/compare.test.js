@@ -22,7 +22,8 @@ const withPrivatePicker = (page) =>
     (await navigator.storage.getDirectory()).getFileHandle(suggestedName, { create: true }); 0`);
 const PRIVATE_FILES = `(async () => {
   const files = {};
-  for await (const [name, handle] of await navigator.storage.getDirectory()) files[name] = await handle.getFile().then((file) => file.text(), () => "");
+  for await (const [name, handle] of await navigator.storage.getDirectory())
+    if (handle.kind === "file") files[name] = await handle.getFile().then((file) => file.text(), () => "");
   return files;
 })()`;
 

@@ -57,7 +57,7 @@ inPage("the overview names each table's fullest partition, and accounts for ever
 
 inPage("only pages that have something to show are listed", async (page) => {
   await openSample(page);
-  assert.deepEqual(await pages(page), ["Overview", "Check", "Compare", "Scopes", "Files"]);
+  assert.deepEqual(await pages(page), ["Overview", "Check", "Compare", "Scopes", "Graph", "Files"]);
   await page.getByRole("button", { name: "Close" }).click();
   await pickFolder(page, fixture("tensorflow/saved-model"));
   await sees(page, "Total size");
@@ -65,8 +65,8 @@ inPage("only pages that have something to show are listed", async (page) => {
 });
 
 inPage("long names keep the parts that tell them apart", async (page) => {
-  await pickFolder(page, fixture("tensorflow/saved-model"));
-  for (const label of ["embedding/…/optimizer/m", "layers/0/kernel/…/optimizer/m"]) {
+  await pickFolder(page, fixture("vocabularies/estimator-vocabularies"));
+  for (const label of ["…/input_layer/city_embedding/…", "…/input_layer_1/plan_embedding/…"]) {
     await page.getByRole("listbox").getByText(label, { exact: true }).waitFor();
   }
 });
@@ -83,13 +83,13 @@ inPage("a tensor's rows are looked up by number, with or without tables beside i
   await openItem(page, "dnn/layer_0/kernel");
   await openTab(page, "Lookup");
   await find(page, "55 56");
-  await selectedRow(page, "55");
+  await selectedRow(page, "row 55");
   await page.getByRole("heading", { name: "dnn/layer_0/kernel" }).waitFor();
   await page.getByRole("button", { name: "Close", exact: true }).click();
   await pickFolder(page, fixture("tensorflow/sliced"));
   await openItem(page, "grid");
   await find(page, "3");
-  const shown = await (await selectedRow(page, "3")).locator(".values bdi").allInnerTexts();
+  const shown = await (await selectedRow(page, "row 3")).locator(".values bdi").allInnerTexts();
   assert.deepEqual(shown.map(Number).map(Math.fround), expected("tensorflow/sliced").tensors.grid.values.slice(24, 32));
 });
 

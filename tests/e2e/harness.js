@@ -109,8 +109,9 @@ export const pickFolder = (page, folder) => page.locator("input[webkitdirectory]
 export async function drop(page, files) {
   await page.locator(".app").waitFor();
   const session = await page.context().newCDPSession(page);
+  // At the top edge, where no element is replaced between two of the events.
   for (const type of /** @type {const} */ (["dragEnter", "dragOver", "drop"])) {
-    await session.send("Input.dispatchDragEvent", { type, x: 600, y: 400, data: { items: [], files, dragOperationsMask: 1 } });
+    await session.send("Input.dispatchDragEvent", { type, x: 600, y: 2, data: { items: [], files, dragOperationsMask: 1 } });
   }
 }
 

@@ -113,7 +113,8 @@ inPage("the tree folds, follows references, and leads to tensors", async (page) 
   await row(page, "Objects", "m of kernel").click();
   await page.getByRole("row", { selected: true }).filter({ hasText: "kept by optimizer" }).waitFor();
   await page.getByRole("treegrid").press("Enter");
-  await page.getByRole("heading", { name: "layers/0/kernel/.OPTIMIZER_SLOT/optimizer/m/" }).waitFor();
+  await page.getByRole("heading", { name: "Adam/kernel/m" }).waitFor();
+  await sees(page, "stored as layers/0/kernel/.OPTIMIZER_SLOT/optimizer/m");
   await openTab(page, "Graph");
   for (const text of ["2.21.0", "serve", "Signature serving_default", "int64[?]", "None is missing here"]) await sees(page, text);
 });

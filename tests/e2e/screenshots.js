@@ -27,5 +27,10 @@ await app.withPage(async (page) => {
   const { rows } = JSON.parse(command("rows", sample, "input_layer/user_id", "--skip", "9000", "--limit", "14", "--json"));
   await find(page, [...rows.map((/** @type {{ id: string }} */ row) => row.id), "-2662257260607093185", "42"].join(", "));
   await take("lookup", "1 absent");
+  await openItem(page, "input_layer/product");
+  await openTab(page, "Map");
+  await page.getByRole("combobox", { name: "Colour by" }).selectOption("label:department");
+  await find(page, "sku_1038");
+  await take("map", "Nearest by cosine");
 }, { viewport: { width: 1440, height: 760 } });
 await app.close();

@@ -173,3 +173,14 @@ inPage("a long lookup does not tally damaged rows as found", async (page) => {
   await sees(page, `${3 * (ids.length - damaged.length)} found`);
   await sees(page, `${3 * damaged.length} unknown`);
 });
+
+inPage("the id box keeps the focus while the checkpoint is opened again", async (page) => {
+  const files = filesIn(fixture(hash("basic")));
+  await pickFiles(page, files.filter((file) => !file.includes(".data-")));
+  const box = await page.getByRole("textbox", { name: "Find ids" }).elementHandle();
+  await box.focus();
+  await pickFiles(page, files.filter((file) => file.includes(".data-")));
+  await sees(page, "(checksums match)");
+  await sees(page, "Total size");
+  assert.ok(await box.evaluate((element) => element === document.activeElement));
+});

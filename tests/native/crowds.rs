@@ -12,7 +12,7 @@ use ckptscope::synth::{self, Fault, Spec, Stage, TableSpec};
 use futures::executor::block_on;
 
 fn write(files: &mut Memory, step: u64, tables: Vec<TableSpec>) {
-    Spec { step, tables, dense: Vec::new() }.write(files).unwrap();
+    Spec { step, tables, dense: Vec::new(), catalogue: None }.write(files).unwrap();
 }
 
 /// A context with threads, and the checkpoints in `files`, newest first.

@@ -85,7 +85,7 @@ fn rows_json(client: &Client, query: Rows) -> Value {
     let mut rows = Vec::new();
     let head = client.stream(query, |chunk| {
         if let RowsChunk::Lines(lines) = chunk {
-            rows.extend(lines.lines.iter().map(|line| serde_json::json!(line.as_json(&lines.columns))));
+            rows.extend(lines.lines.iter().map(|line| serde_json::json!(line.as_json(&lines))));
         }
         Ok(())
     });
@@ -140,7 +140,11 @@ fn every_client_gives_the_same_answers() {
         assert!(diff["tables"][0]["added"].as_u64().unwrap() > 0);
     }
     let ranked = |by| {
-        RowSet::Matching(Criteria { filter: "norm > 0".into(), ranking: Some(Ranking { by, count: 5 }) })
+        RowSet::Matching(Criteria {
+            filter: "norm > 0".into(),
+            ranking: Some(Ranking { by, count: 5 }),
+            ..Default::default()
+        })
     };
     for set in [
         RowSet::All,

@@ -112,8 +112,12 @@ impl Steps {
     fn new(table: &TableSpec, stages: &[Stage], (memory, has_disk): (u64, bool)) -> Self {
         let mut files = Memory::default();
         for (step, stage) in (1..).zip(stages) {
-            let spec =
-                Spec { step, tables: vec![TableSpec { stage: *stage, ..table.clone() }], dense: Vec::new() };
+            let spec = Spec {
+                step,
+                tables: vec![TableSpec { stage: *stage, ..table.clone() }],
+                dense: Vec::new(),
+                catalogue: None,
+            };
             spec.write(&mut files).unwrap();
             files.0.insert(spec.state_path(), spec.state().into());
         }
@@ -193,7 +197,8 @@ impl Sink for Bytes {
 
 async fn exported(context: &Context, steps: &[Checkpoint]) -> Vec<u8> {
     let options = ExportOptions { format: ckptscope::job::export::Format::Csv, ..ExportOptions::default() };
-    let plan = ExportPlan::new(context, steps[0].tables[0].clone(), Selection::All, options).await.unwrap();
+    let plan =
+        ExportPlan::new(context, steps[0].tables[0].clone(), Selection::All, options, None).await.unwrap();
     let mut written = Bytes(Vec::new());
     plan.write(context, &mut written).await.unwrap();
     written.0
@@ -225,8 +230,8 @@ fn slots_in_another_order_give_the_same_answers() {
         let matching = async |context: &Context, steps: &[Checkpoint]| {
             let table = prepare::for_scan(context, steps[0].tables[0].clone()).await.unwrap();
             let slot = &table.stores[1].columns[0].name;
-            let criteria = Criteria { filter: format!("{slot}[0] > 0"), ranking: None };
-            let found = select::run(context, &table, &criteria, None).await.unwrap();
+            let criteria = Criteria { filter: format!("{slot}[0] > 0"), ..Default::default() };
+            let found = select::run(context, &table, &criteria, &Default::default()).await.unwrap();
             found.selection.positions(table.primary(), 0..u64::MAX)
         };
         let select = |table| bounded(table, &[Stage::First], MOST_PASSES, matching);

@@ -106,7 +106,7 @@ fn a_keras_optimizer_without_references_is_tied_by_name() {
 #[test]
 fn a_matrix_is_a_table_with_its_slots() {
     for case in ["tensorflow/saver", "tensorflow/saver-v1-format"] {
-        let row = &get(&fixture(case), "embedding", &["17"])[0];
+        let row = &json(&["get", &fixture(case), "embedding", "--rows", "17"])["rows"][0];
         for (column, tensor) in
             [("values", "embedding"), ("Adam", "embedding/Adam"), ("Adam_1", "embedding/Adam_1")]
         {

@@ -285,7 +285,7 @@ fn diff_agrees_with_a_naive_map() {
 fn check_agrees_with_naive_counts() {
     let scratch = Rc::<Counted>::default();
     let mut files = Memory::default();
-    Spec { step: 1, tables: Vec::new(), dense: Vec::new() }.write(&mut files).unwrap();
+    Spec { step: 1, tables: Vec::new(), dense: Vec::new(), catalogue: None }.write(&mut files).unwrap();
     proptest!(config(), |(model in model(), strings: bool, memory in memory())| block_on(async {
         let (dir, context) = (tempfile::tempdir().unwrap(), scratch.context(memory));
         files.0.iter().for_each(|(name, bytes)| std::fs::write(dir.path().join(name), bytes).unwrap());
@@ -343,7 +343,7 @@ fn the_parts_of_an_export_hold_each_selected_row_once() {
         let mut written = Bytes(Vec::new());
         for number in 1..=of {
             let request = ExportOptions { format: Format::Jsonl, part: Some(Share { number, of }), ..ExportOptions::default() };
-            ExportPlan::new(&context, table.clone(), selection.clone(), request).await.unwrap().write(&context, &mut written).await.unwrap();
+            ExportPlan::new(&context, table.clone(), selection.clone(), request, None).await.unwrap().write(&context, &mut written).await.unwrap();
         }
         let number = |value: f32| if value.is_nan() { json!("NaN") } else { json!(value) };
         let expected: Vec<String> = rows.iter().map(|(_, (id, values, slot))| json!({ "id": id, "values": values.map(number), "m": slot.map(|slot| [number(slot)]) })).map(|row: Value| row.to_string()).collect();

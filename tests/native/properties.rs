@@ -26,8 +26,10 @@ fn opened(files: Memory) -> ckptscope::Result<(Context, Checkpoint)> {
 }
 
 fn written(table: &TableSpec, style: Style, big_endian: bool) -> Memory {
-    let (mut files, spec) =
-        (Memory::default(), Spec { step: 5, tables: vec![table.clone()], dense: Vec::new() });
+    let (mut files, spec) = (
+        Memory::default(),
+        Spec { step: 5, tables: vec![table.clone()], dense: Vec::new(), catalogue: None },
+    );
     let mut writer = BundleWriter::new(&mut files, &spec.prefix(), table.partitions);
     (writer.style, writer.big_endian) = (style, big_endian);
     spec.write_with(writer).unwrap();
@@ -77,7 +79,8 @@ proptest! {
     fn tables_read_back(table in tables(), block_bytes in 1..2000usize, snappy: bool, big_endian: bool) {
         let (context, checkpoint) = opened(written(&table, Style { block_bytes, snappy }, big_endian)).unwrap();
         let mut answers = answers(&context, &checkpoint, &table).unwrap();
-        prop_assert_eq!(answers.pop().unwrap().status, Status::Absent);
+        let missing = if table.family == Family::Dense { Status::OutOfRange } else { Status::Absent };
+prop_assert_eq!(answers.pop().unwrap().status, missing);
         for (number, answer) in table.row_numbers().zip(answers) {
             let row = answer.row.unwrap();
             let floats: Vec<_> = row.cells.iter().filter_map(|cell| cell.undamaged()).filter(|array| array.dtype.is_float()).cloned().collect();

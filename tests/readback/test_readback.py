@@ -237,3 +237,58 @@ def test_slots_of_real_optimizers(tmp_path: Path) -> None:
     assert (kernel.dtype, kernel.shape) == (np.float32, (16, 16))
     run("export", cases / "factored-slots", "w", "-o", tmp_path / "factored.npz")
     assert np.load(tmp_path / "factored.npz")["vr"].shape == (100,)
+
+
+@pytest.mark.parametrize(("rows", "width", "mean"), [(3, 2, 0.0), (700, 13, 1e4), (40_000, 24, 0.5), (300, 130, 0.0)])
+def test_principal_components_agree_with_numpy(tmp_path: Path, rows: int, width: int, mean: float) -> None:
+    random = np.random.default_rng(rows)
+    matrix = (random.normal(size=(rows, width)) @ random.normal(size=(width, width)) + mean).astype(np.float32)
+    stored = np.vstack([np.full((1, width), np.nan, np.float32), matrix])
+    bundles.write(tmp_path / "model", {"emb": stored})
+    mapped = run("map", tmp_path / "model", "emb")
+
+    variances, directions = np.linalg.eigh(np.cov(matrix.astype(np.float64), rowvar=False))
+    assert (mapped["rows"], mapped["non_finite"]) == (rows, 1)
+    for number, component in enumerate(mapped["components"]):
+        direction = directions[:, -1 - number]
+        direction = direction * np.sign(direction[np.abs(direction).argmax()])
+        np.testing.assert_allclose(component["direction"], direction, atol=1e-9)
+        np.testing.assert_allclose(component["variance"], variances[-1 - number], rtol=1e-9)
+        np.testing.assert_allclose(component["share"], variances[-1 - number] / variances.sum(), rtol=1e-9)
+    axes = np.array([component["direction"] for component in mapped["components"]])
+    places = (matrix - matrix.mean(axis=0, dtype=np.float64)) @ axes.T
+    if mapped["points"]:
+        np.testing.assert_allclose([[point["pc1"], point["pc2"]] for point in mapped["points"]], places, atol=1e-7)
+    else:
+        counts, _, _ = np.histogram2d(places[:, 1], places[:, 0], bins=(160, 240), range=mapped["window"][::-1])
+        np.testing.assert_array_equal(mapped["density"]["counts"], counts)
+
+
+def test_every_weight_goes_into_one_archive_or_a_folder(tmp_path: Path) -> None:
+    case = FIXTURES / "vocabularies" / "tf1-mod-and-div"
+    run("export", case, "-o", tmp_path / "all.npz")
+    run("export", case, "-o", tmp_path / "all")
+    archive = np.load(tmp_path / "all.npz")
+    for matrix in json.loads((case / "expected.json").read_text())["matrices"]:
+        name, feature = matrix["name"], matrix["feature"]
+        np.testing.assert_array_equal(archive[name], np.load(tmp_path / "all" / f"{name}.npy"))
+        known = {value: about for value, about in matrix["values"].items() if about["known"]}
+        for about in known.values():
+            np.testing.assert_array_equal(archive[name][about["row"]], np.float32(about["vector"]))
+        # Its ids are its row numbers, so it needs no list of them.
+        if name != "shop_emb":
+            listed = pq.read_table(tmp_path / "all" / f"{name}.by_{feature}.parquet").to_pydict()
+            assert {str(value): row for value, row in zip(listed["id"], listed["row"], strict=True)} == {
+                value: about["row"] for value, about in known.items()
+            }
+            assert list(archive[f"{name}/by_{feature}/row"]) == listed["row"]
+
+
+def test_every_weight_includes_tables_and_no_optimizer_state(tmp_path: Path) -> None:
+    run("synth", tmp_path / "run", "--rows", "500")
+    run("export", tmp_path / "run", "-o", tmp_path / "all.npz")
+    run("export", tmp_path / "run", "emb", "-o", tmp_path / "emb.npz")
+    archive, table = np.load(tmp_path / "all.npz"), np.load(tmp_path / "emb.npz")
+    assert sorted(archive) == ["dnn/dense/bias", "dnn/dense/kernel", "emb/id", "emb/values"]
+    for column in ("id", "values"):
+        np.testing.assert_array_equal(archive[f"emb/{column}"], table[column])

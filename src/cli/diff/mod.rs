@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use super::destination::Destination;
 use super::export::{self, FileArgs};
+use super::keys::KeyArgs;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
 use crate::engine::queries::diff::{Compared, Diff, DiffIds};
 use crate::engine::{At, Event, Ids, Pair, RowSet};
 use crate::job::diff::{DiffList, IdChange, Tolerance};
 use crate::job::export::ExportOptions;
+use crate::table::KeyedBy;
 use crate::{Error, ErrorKind, Result, bail, text};
 
 /// Compare two checkpoints: tables by id, tensors element by element
@@ -57,6 +59,8 @@ pub(super) struct Args {
     file: FileArgs,
 
     #[command(flatten)]
+    keys: KeyArgs,
+    #[command(flatten)]
     open: OpenArgs,
 }
 
@@ -68,15 +72,27 @@ fn non_negative(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(super) fn run(mut args: Args, out: &mut Output) -> Result<Outcome> {
-    let (session, sides) = find(&mut args, out)?;
+    let (session, [old, new]) = find(&mut args, out)?;
+    let new = session.with_vocabulary(new, args.name.as_deref(), &args.keys.vocabulary, out)?;
+    let sides = [At { model: new.model.clone(), values: new.values.clone(), ..old }, new];
     let tolerance = args.tolerance.or(args.relative_tolerance).map(|_| Tolerance {
         absolute: args.tolerance.unwrap_or(0.0),
         relative: args.relative_tolerance.unwrap_or(0.0),
     });
-    let pair = Pair { sides, columns: args.columns.clone(), tolerance, old_name: args.old_name.clone() };
+    let pair = Pair {
+        sides,
+        columns: args.columns.clone(),
+        tolerance,
+        old_name: args.old_name.clone(),
+        keyed_by: args.keys.keyed_by(),
+    };
     match &args.name {
-        None if args.old_name.is_some() || args.list.is_some() || !args.id.is_empty() => {
-            bail!(BadRequest, "--old-name, --list and --id need the NAME of a table")
+        None if matches!(pair.keyed_by, KeyedBy::Input(_))
+            || args.old_name.is_some()
+            || args.list.is_some()
+            || !args.id.is_empty() =>
+        {
+            bail!(BadRequest, "--old-name, --input, --list and --id need the NAME of a table")
         }
         Some(name) if !args.id.is_empty() => {
             let ids = Ids { arguments: args.id, ..Ids::default() };
@@ -89,7 +105,8 @@ pub(super) fn run(mut args: Args, out: &mut Output) -> Result<Outcome> {
 /// The earlier checkpoint and the later one. A second argument that is no checkpoint becomes the NAME.
 fn find(args: &mut Args, out: &mut Output) -> Result<(Session, [At; 2])> {
     let may_be_name = args.name.is_none() && args.new.as_ref().is_some_and(|new| !new.contains("://"));
-    let paths: Vec<&str> = [Some(&*args.old), args.new.as_deref()].into_iter().flatten().collect();
+    let paths: Vec<&str> =
+        [Some(&*args.old), args.new.as_deref(), args.keys.vocabulary.model()].into_iter().flatten().collect();
     let mut session = Session::new(&paths, args.open.room.settings(), out)?;
     let second = may_be_name.then(|| session.steps(1, out));
     let no_checkpoint = match &second {
@@ -99,7 +116,8 @@ fn find(args: &mut Args, out: &mut Output) -> Result<(Session, [At; 2])> {
     };
     if no_checkpoint.is_some() {
         args.name = args.new.take();
-        session = Session::new(&[&args.old], args.open.room.settings(), out)?;
+        let paths: Vec<&str> = [&*args.old].into_iter().chain(args.keys.vocabulary.model()).collect();
+        session = Session::new(&paths, args.open.room.settings(), out)?;
     }
     let (steps, given) = session.find(0, &args.open, out)?;
     if args.new.is_some() {
@@ -160,6 +178,9 @@ fn compare(session: &Session, pair: Pair, args: &Args, out: &mut Output) -> Resu
         let Some(table) = compared.tables.first().filter(|table| table.pair.is_common()) else {
             bail!(BadRequest, "--list needs a table that both checkpoints have");
         };
+        if compared.tables.len() > 1 {
+            bail!(BadRequest, "several inputs share this matrix. Choose one with --input");
+        }
         if table.content.is_ok() {
             let name = pair.table(1, &table.pair.name);
             export::write(session, name, RowSet::Compared(Arc::new(pair), list), options, destination, out)?;
@@ -194,7 +215,7 @@ fn compare_ids(session: &Session, query: DiffIds, out: &mut Output) -> Result<Ou
     if out.json {
         out.json(&compared);
     } else {
-        compared.ids.iter().for_each(|diff| print::id(diff, out));
+        compared.ids.iter().for_each(|diff| print::id(diff, &compared.id_kind, out));
     }
     if let Some(reason) = compared.ids.iter().find_map(|diff| diff.doubt.as_ref()) {
         bail!(Damaged, "not everything could be compared: {reason}");

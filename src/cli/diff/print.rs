@@ -3,6 +3,7 @@
 use crate::cli::Output;
 use crate::engine::queries::diff::{Compared, DifferenceMap, ItemDiff, ItemStatus, TableChanges};
 use crate::job::diff::{DiffList, IdDiff, ItemPair, TensorDiff};
+use crate::table::IdKind;
 use crate::text;
 
 const BINS: usize = 24;
@@ -15,7 +16,7 @@ fn short(value: Option<f64>) -> String {
 /// Prints the changes in structure, which may be all that is compared.
 pub(super) fn structure(compared: &Compared, is_all: bool, out: &mut Output) {
     let changes = |pair: &ItemPair| -> Vec<_> {
-        pair.changes.iter().map(|change| vec![pair.name.clone(), change.to_string()]).collect()
+        pair.changes.iter().map(|change| vec![pair.shown_name(), change.to_string()]).collect()
     };
     let rows: Vec<_> = compared.pairs().flat_map(changes).collect();
     match (rows.is_empty(), is_all) {
@@ -39,7 +40,7 @@ fn line<T>(
         Ok(content) => describe(content.as_ref()?)?,
         Err(reason) => (Default::default(), reason.to_string()),
     };
-    Some([item.pair.name.clone()].into_iter().chain(figures).chain([note]).collect())
+    Some([item.pair.shown_name()].into_iter().chain(figures).chain([note]).collect())
 }
 
 pub(super) fn content(compared: &Compared, in_detail: bool, out: &mut Output) {
@@ -61,7 +62,16 @@ pub(super) fn content(compared: &Compared, in_detail: bool, out: &mut Output) {
         })
     };
     let tables: Vec<_> = compared.tables.iter().filter_map(|item| line(item, table)).collect();
-    let tensors: Vec<_> = compared.tensors.iter().filter_map(|item| line(item, tensor)).collect();
+    let tensor_line = |item: &ItemDiff<TensorDiff>| match item.status() {
+        ItemStatus::Moved => {
+            line(item, |_| Some((Default::default(), format!("moved, {}", compared.equality()))))
+        }
+        ItemStatus::Renamed => {
+            line(item, |_| Some((Default::default(), format!("renamed, {}", compared.equality()))))
+        }
+        _ => line(item, tensor),
+    };
+    let tensors: Vec<_> = compared.tensors.iter().filter_map(tensor_line).collect();
     let has_both = !tables.is_empty() && !tensors.is_empty();
     out.table(&["table", ">added", ">removed", ">changed", ">unchanged", "note"], tables);
     if has_both {
@@ -72,18 +82,24 @@ pub(super) fn content(compared: &Compared, in_detail: bool, out: &mut Output) {
     if equal > 0 {
         out.line(format!("{} unchanged.", text::counted(equal as u64, "tensor")));
     }
-    if let Some(changes) = compared.tables.first().and_then(ItemDiff::known)
-        && in_detail
-        && changes.count(DiffList::Changed) + changes.count(DiffList::Movers) > 0
-    {
-        details(changes, out);
+    for item in compared.tables.iter().filter(|_| in_detail) {
+        if let Some(changes) = item
+            .known()
+            .filter(|changes| changes.count(DiffList::Changed) + changes.count(DiffList::Movers) > 0)
+        {
+            if compared.tables.len() > 1 {
+                out.line("");
+                out.line(item.pair.shown_name());
+            }
+            details(changes, &item.pair.id_kind, out);
+        }
     }
     if let Some(map) = &compared.map {
         heatmap(map, out);
     }
 }
 
-fn details(diff: &TableChanges, out: &mut Output) {
+fn details(diff: &TableChanges, id_kind: &IdKind, out: &mut Output) {
     out.line("");
     let columns = diff
         .columns
@@ -103,7 +119,7 @@ fn details(diff: &TableChanges, out: &mut Output) {
         out.line("");
         out.table(
             &[">largest movers", ">distance"],
-            diff.movers.iter().map(|mover| vec![mover.id.to_string(), short(Some(mover.distance))]),
+            diff.movers.iter().map(|mover| vec![id_kind.spell(&mover.id), short(Some(mover.distance))]),
         );
     }
 }
@@ -131,8 +147,8 @@ fn heatmap(map: &DifferenceMap, out: &mut Output) {
     ));
 }
 
-pub(super) fn id(diff: &IdDiff, out: &mut Output) {
-    out.line(format!("{}: {}", diff.id, diff.status().name()));
+pub(super) fn id(diff: &IdDiff, id_kind: &IdKind, out: &mut Output) {
+    out.line(format!("{}: {}", id_kind.spell(&diff.id), diff.status().name()));
     for column in diff.columns.iter().filter(|column| column.sides.iter().any(Option::is_some)) {
         let moved = column
             .distance()

@@ -72,7 +72,11 @@ pub(super) fn checkpoints(folder: &Folder) -> impl Iterator<Item = &Candidate> {
 fn by_name<'a>(candidate: &'a Candidate, folder: &'a Folder) -> BTreeMap<&'a str, &'a File> {
     let beside = split_path(&candidate.prefix).0;
     let name = |file: &'a File| file.path.strip_prefix(beside).unwrap_or(file.name());
-    candidate.files(folder).into_iter().map(|file| (name(file), file)).collect()
+    all_files(candidate, folder).into_iter().map(|file| (name(file), file)).collect()
+}
+
+fn all_files<'a>(candidate: &'a Candidate, folder: &'a Folder) -> Vec<&'a File> {
+    [candidate.files(folder), candidate.vocabulary_files(folder)].concat()
 }
 
 impl Arrangement {
@@ -195,7 +199,11 @@ impl Arrangement {
     /// Sorts one drop's files: those of `wanted` and the state files stay placed.
     fn keep_only(&mut self, wanted: &[&Candidate], repeated: &[&Candidate], folder: &Folder) {
         let paths = |candidates: &[&Candidate]| -> BTreeSet<String> {
-            candidates.iter().flat_map(|one| one.files(folder)).map(|file| file.path.to_string()).collect()
+            candidates
+                .iter()
+                .flat_map(|one| all_files(one, folder))
+                .map(|file| file.path.to_string())
+                .collect()
         };
         let wanted = paths(wanted);
         let repeated = paths(repeated);
@@ -216,7 +224,7 @@ impl Arrangement {
     async fn release_unclaimed(&mut self, source: &dyn Source) {
         let folder = self.folder(source).await;
         let claimed: HashSet<&str> =
-            checkpoints(&folder).flat_map(|one| one.files(&folder)).map(|file| &*file.path).collect();
+            checkpoints(&folder).flat_map(|one| all_files(one, &folder)).map(|file| &*file.path).collect();
         let unclaimed =
             self.placed.extract_if(.., |path, _| !claimed.contains(&**path) && !strays::is_state_file(path));
         self.strays.extend(unclaimed.map(|(_, held)| held));

@@ -23,7 +23,7 @@ pub struct Check {
 
 /// A check always takes the graph into account.
 fn with_graph(at: &At) -> At {
-    At { waits_for_graph: true, ..at.clone() }
+    At { waits_for_graph: true, ..at.bare() }
 }
 
 impl Query for Check {

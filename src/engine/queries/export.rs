@@ -15,6 +15,7 @@ use crate::job::lookup::{Sought, Status};
 use crate::job::select::By;
 use crate::json::json_form;
 use crate::rows::Selection;
+use crate::table::{IdKind, KeyedBy};
 use crate::{Result, error, text};
 
 /// The characters of a table's name that a file's name takes.
@@ -101,8 +102,25 @@ impl Export {
         format!("{}.{ending}", self.stem())
     }
 
-    async fn plan(&self, job: &Job) -> Result<(ExportPlan, String)> {
-        let found = FoundRows::of(job, &self.table, &self.set).await?;
+    /// The table to export. A bare `.npy` has no place for ids, so it is the tensor as it is stored.
+    async fn subject(&self, job: &Job) -> Result<TableAt> {
+        let TableAt { at, keyed_by, labels, .. } = &self.table;
+        let is_bare =
+            self.options.format == Format::Npy && self.options.columns.is_empty() && labels.is_none();
+        if !is_bare || *keyed_by != KeyedBy::Model || self.set != RowSet::All {
+            return Ok(self.table.clone());
+        }
+        let stored = job.as_stored(&self.table).await?;
+        if !job.ties(at, &job.table(&stored).await?.name).await?.likely().is_empty() {
+            job.note(["This array is the matrix as it is stored, so its index is a row and not a value. Any other format goes by value."]);
+        }
+        Ok(stored)
+    }
+
+    /// The plan, the table's name, and which of the given ids have no row.
+    async fn plan(&self, job: &Job) -> Result<(ExportPlan, String, Option<String>)> {
+        let mut note = None;
+        let found = FoundRows::of(job, &self.subject(job).await?, &self.set).await?;
         let (selection, doubts) = match &found.members {
             Members::Stored(matches) => (matches.selection.clone(), matches.doubts.clone()),
             Members::Sought(sought, _) => {
@@ -110,13 +128,23 @@ impl Export {
                 let unknown: Vec<_> = with(Status::Unknown).map(|sought| &sought.id).collect();
                 let doubt = (!unknown.is_empty())
                     .then(|| error!(Damaged, "damage hides the rows of {}", text::examples(&unknown)));
+                let rowless: Vec<_> = [Status::Filtered, Status::Absent, Status::OutOfRange]
+                    .into_iter()
+                    .flat_map(with)
+                    .map(|sought| &sought.id)
+                    .collect();
+                note = (!rowless.is_empty())
+                    .then(|| format!("Left out, because they have no row: {}", text::examples(&rowless)));
                 let rows = with(Status::Found).filter_map(|sought| Some((sought.rows.position()?, 0.0)));
                 (Selection::Ranked(rows.collect()), Vec::from_iter(doubt))
             }
         };
         let checkpoint = job.checkpoint(&self.table.at).await?;
         let tensor_shape = match checkpoint.item(job.full_name(&checkpoint, &self.table.name))? {
-            Item::Tensor(tensor, _) if !matches!(self.set, RowSet::Compared(..)) => {
+            Item::Tensor(tensor, _)
+                if !matches!(self.set, RowSet::Compared(..) | RowSet::Ids(_))
+                    && found.table.id_kind == IdKind::RowNumbers =>
+            {
                 Some(tensor.shape.clone())
             }
             _ => None,
@@ -124,8 +152,10 @@ impl Export {
         let options =
             ExportOptions { tensor_shape, doubts, score: found.score_name.clone(), ..self.options.clone() };
         Ok((
-            ExportPlan::new(&job.context, found.table.clone(), selection, options).await?,
+            ExportPlan::new(&job.context, found.table.clone(), selection, options, found.labels.clone())
+                .await?,
             found.table.name.clone(),
+            note,
         ))
     }
 }
@@ -152,7 +182,8 @@ impl Query for Export {
                 let line = CommandLine::of_pair(&pair, Some(&self.table.name))?;
                 return Some(line.word("--list").word(list.name()).word("-o").word(file));
             }
-            RowSet::Compared(..) | RowSet::Ids(_) => return None,
+            RowSet::Ids(_) => line.word("--ids-file").word("FILE"),
+            RowSet::Compared(..) => return None,
         };
         let line = line.columns(columns).option("--partition", *partition);
         let line = line.option("--part", part.map(|part| format!("{}/{}", part.number, part.of)));
@@ -160,12 +191,12 @@ impl Query for Export {
     }
 
     async fn answer(self, job: &Job) -> Result<Exported> {
-        let (plan, name) = self.plan(job).await?;
+        let (plan, name, note) = self.plan(job).await?;
         if self.delivery == Delivery::Stream {
             plan.verify(&job.context).await?;
         }
         let mut chunks = Chunks { job, takes_splices: self.delivery == Delivery::Spliced, bytes: 0 };
-        let report = if self.options.has_several_files() && self.delivery != Delivery::Files {
+        let mut report = if self.options.has_several_files() && self.delivery != Delivery::Files {
             let mut zip = Zip::new(&mut chunks);
             let report = plan.write(&job.context, &mut zip).await?;
             zip.finish().await?;
@@ -173,6 +204,7 @@ impl Query for Export {
         } else {
             plan.write(&job.context, &mut chunks).await?
         };
+        report.notes.extend(note);
         Ok(Exported { name, format: self.options.format, files: Vec::new(), bytes: chunks.bytes, report })
     }
 }
@@ -182,10 +214,10 @@ impl LongQuery for Export {
 }
 
 /// Sends an export to the client.
-struct Chunks<'a> {
-    job: &'a Job,
-    takes_splices: bool,
-    bytes: u64,
+pub(super) struct Chunks<'a> {
+    pub job: &'a Job,
+    pub takes_splices: bool,
+    pub bytes: u64,
 }
 
 impl Sink for Chunks<'_> {
@@ -222,7 +254,7 @@ impl Query for ExportSize {
     }
 
     async fn answer(self, job: &Job) -> Result<(u64, u64)> {
-        let (plan, _) = self.0.plan(job).await?;
+        let (plan, ..) = self.0.plan(job).await?;
         Ok((plan.rows(), plan.estimated_bytes()))
     }
 }

@@ -7,7 +7,8 @@ use crate::array::Id;
 use crate::engine::{At, CommandLine, Job, LongQuery, Query, RowSet, TableAt, opening};
 use crate::format::Candidate;
 use crate::job::history::{self, Point};
-use crate::rows::fetch;
+use crate::rows::{fetch, prepare};
+use crate::table::IdKind;
 use crate::{Result, bail, error, limits, text};
 
 /// Follows ids through every step of a table's run.
@@ -24,6 +25,10 @@ pub struct History {
 pub struct Histories {
     /// The table's name.
     pub table: String,
+    /// The name that its author gave it, if that differs.
+    pub alias: Option<String>,
+    /// What the ids are.
+    pub id_kind: IdKind,
     /// The ids, in order.
     pub ids: Vec<IdHistory>,
 }
@@ -45,6 +50,13 @@ impl History {
             return Ok(parsed.ids);
         }
         let FoundRows { table, members, .. } = &*FoundRows::of(job, &self.table, &self.set).await?;
+        if table.id_kind != table.sought_kind() {
+            bail!(
+                BadRequest,
+                "the rows of {} have only numbers. Follow them by those (--rows), or name values",
+                table.shown_name()
+            );
+        }
         let Members::Stored(matches) = members else { return Ok(Vec::new()) };
         if let Some(doubt) = matches.doubts.first() {
             bail!(Damaged, "not every row could be tested, so name the ids instead: {doubt}");
@@ -74,24 +86,41 @@ impl Query for History {
     }
 
     async fn answer(self, job: &Job) -> Result<Histories> {
-        let table = job.table(&self.table).await?.name.clone();
+        let latest = job.table(&self.table).await?;
+        let table = latest.name.clone();
         let ids = self.ids(job).await?;
         let discovery = job.discovery(&self.table.at.path).await?;
         let folder = &discovery.folder;
         let steps = folder.steps_of(opening::listed(folder, &self.table.at)?);
+        let current = job.checkpoint(&self.table.at).await?;
         let open = async |step: &Candidate| {
             let at = At { label: step.label.clone(), version: step.version(folder), ..self.table.at.clone() };
-            job.checkpoint_without_notes(&at).await
+            let checkpoint = job.checkpoint_without_notes(&at).await?;
+            let twin = crate::job::diff::counterpart(&checkpoint, &current, &table)
+                .filter(|_| latest.id_kind != IdKind::Stored);
+            let stored = match checkpoint.table(twin.map_or(&table, |twin| &*twin.name)) {
+                Err(_) if checkpoint.bundle.gaps.is_empty() => return Ok(None),
+                stored => prepare::for_lookup(&job.context, stored?).await,
+            };
+            if latest.tied.is_none() {
+                return Ok(Some(stored));
+            }
+            // A step whose graph ties nothing must not take the values for row numbers.
+            job.keyed_like(stored, &at, &latest).await.map(Some)
         };
-        let trails = history::trace(&job.context, &steps, open, &table, &ids).await?;
+        let trails = history::trace(&job.context, &steps, open, latest.shown_name(), &ids).await?;
         let mut ids = ids.into_iter();
-        let mut first = Histories { table: table.clone(), ids: Vec::new() };
+        let none = Histories {
+            table: table.clone(),
+            alias: latest.alias.clone(),
+            id_kind: latest.sought_kind(),
+            ids: Vec::new(),
+        };
+        let mut first = none.clone();
         for group in 0..trails.groups() {
             let read = trails.read(&job.context, group).await?.into_iter().zip(&mut ids);
-            let chunk = Histories {
-                table: table.clone(),
-                ids: read.map(|(steps, id)| IdHistory { id, steps }).collect(),
-            };
+            let chunk =
+                Histories { ids: read.map(|(steps, id)| IdHistory { id, steps }).collect(), ..none.clone() };
             if group == 0 {
                 first = chunk.clone();
             }

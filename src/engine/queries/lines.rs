@@ -7,13 +7,17 @@ use crate::array::Id;
 use crate::job::lookup::{Answer, Status};
 use crate::json::number;
 use crate::rows::fetch::Row;
-use crate::table::Column;
+use crate::table::{Column, IdKind};
 
 /// Neighbouring lines of a set of rows.
 #[derive(Serialize, Deserialize)]
 pub struct Lines {
     /// The table's columns.
     pub columns: Vec<Column>,
+    /// What the ids are.
+    pub id_kind: IdKind,
+    /// The headings of the user's labels.
+    pub label_headings: Vec<String>,
     /// Whether the buckets of ids rest on an inferred modulus.
     pub modulus_is_inferred: bool,
     /// The number of the first line in the set.
@@ -31,6 +35,8 @@ pub enum Line {
         row: Row,
         /// What it was ranked by.
         score: Option<f64>,
+        /// Its labels, if it has any.
+        labels: Vec<String>,
     },
     /// An id that was looked up.
     Id {
@@ -38,6 +44,8 @@ pub enum Line {
         answer: Answer,
         /// The string that it is the hash of.
         feature: Option<String>,
+        /// Its labels, if it has any.
+        labels: Vec<String>,
     },
 }
 
@@ -56,6 +64,17 @@ impl Line {
             Self::Row { row, .. } => Some(row),
             Self::Id { answer, .. } => answer.row.as_ref(),
         }
+    }
+
+    /// Its labels, if it has any.
+    pub fn labels(&self) -> &[String] {
+        let (Self::Row { labels, .. } | Self::Id { labels, .. }) = self;
+        labels
+    }
+
+    /// The row that the model uses for a value which it does not know.
+    pub fn fallback(&self) -> Option<&Row> {
+        self.answer()?.fallback.as_deref()
     }
 
     /// What it was ranked by.
@@ -80,7 +99,7 @@ impl Line {
     pub fn route(&self, modulus_is_inferred: bool) -> Vec<String> {
         match self {
             Self::Row { row, .. } => vec![format!("stored in {}", row.place)],
-            Self::Id { answer, feature } => {
+            Self::Id { answer, feature, .. } => {
                 let hash = feature.as_ref().map(|feature| format!("the hash of {feature:?}"));
                 hash.into_iter().chain(answer.route(modulus_is_inferred)).collect()
             }
@@ -95,26 +114,35 @@ impl Line {
         }
     }
 
-    /// Its JSON, given the table's `columns`.
-    pub fn as_json<'a>(&'a self, columns: &'a [Column]) -> impl Serialize {
-        LineJson(self, columns)
+    /// Its JSON, as one of `lines`.
+    pub fn as_json<'a>(&'a self, lines: &'a Lines) -> impl Serialize {
+        LineJson(self, lines)
     }
 }
 
-struct LineJson<'a>(&'a Line, &'a [Column]);
+struct LineJson<'a>(&'a Line, &'a Lines);
 
 impl Serialize for LineJson<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(line, columns) = self;
+        let Self(line, Lines { columns, label_headings, .. }) = self;
         let mut fields = serializer.serialize_map(None)?;
         fields.serialize_entry("id", &line.id())?;
+        add_if_some(&mut fields, "row", &line.row().and_then(|row| row.number))?;
+        if !label_headings.is_empty() {
+            let labels: serde_json::Map<_, _> = label_headings
+                .iter()
+                .zip(line.labels())
+                .map(|(heading, label)| (heading.clone(), label.clone().into()))
+                .collect();
+            fields.serialize_entry("labels", &labels)?;
+        }
         match line {
-            Line::Row { row, score } => {
+            Line::Row { row, score, .. } => {
                 fields.serialize_entry("partition", &row.place.partition)?;
                 add_if_some(&mut fields, "score", &score.map(number))?;
                 row.add_json(columns, &mut fields)?;
             }
-            Line::Id { answer, feature } => {
+            Line::Id { answer, feature, .. } => {
                 fields.serialize_entry("status", &answer.status)?;
                 match &answer.row {
                     Some(row) => {
@@ -124,6 +152,12 @@ impl Serialize for LineJson<'_> {
                     }
                     None => fields.serialize_entry("columns", &serde_json::Map::new())?,
                 }
+                add_if_some(&mut fields, "fallback", &line.fallback().map(|row| FallbackJson(row, columns)))?;
+                add_if_some(
+                    &mut fields,
+                    "way",
+                    &answer.way.as_ref().and_then(|way| way.describe(&answer.id)),
+                )?;
                 add_if_some(&mut fields, "reason", &answer.reason)?;
                 add_if_some(&mut fields, "count", &answer.count)?;
                 add_if_some(&mut fields, "feature", feature)?;
@@ -132,6 +166,17 @@ impl Serialize for LineJson<'_> {
                 fields.serialize_entry("copies", &answer.copies)?;
             }
         }
+        fields.end()
+    }
+}
+
+struct FallbackJson<'a>(&'a Row, &'a [Column]);
+
+impl Serialize for FallbackJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("row", &self.0.number)?;
+        self.0.add_json(self.1, &mut fields)?;
         fields.end()
     }
 }

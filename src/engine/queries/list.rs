@@ -1,5 +1,6 @@
 //! What a checkpoint holds.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -9,7 +10,7 @@ use serde_json::json;
 use crate::Result;
 use crate::array::DType;
 use crate::engine::{At, CommandLine, Job, Query};
-use crate::format::sizes::Sizes;
+use crate::format::sizes::{Parameters, Sizes};
 use crate::format::sparse::Sparse;
 use crate::format::{Item, TensorKind};
 use crate::json::{self, json_form};
@@ -39,6 +40,8 @@ pub struct Listing {
     pub shards: usize,
     pub bytes: u64,
     pub bytes_by_purpose: Sizes,
+    pub parameters: u64,
+    pub parameters_are_exact: bool,
     pub tables: Vec<Summary>,
     pub tensors: Vec<ListedTensor>,
     pub sparse: Vec<Sparse>,
@@ -52,6 +55,9 @@ pub struct Listing {
 #[allow(missing_docs)]
 pub struct ListedTensor {
     pub name: Arc<str>,
+    pub alias: Option<String>,
+    /// Each input that is tied to it, and how.
+    pub inputs: Vec<(String, String)>,
     pub dtype: DType,
     pub shape: Vec<u64>,
     pub kind: TensorKind,
@@ -85,16 +91,31 @@ impl ListedTensor {
         };
         let name = tensor.name.clone();
         let shape = tensor.shape.clone();
-        Self { name, dtype: tensor.dtype, shape, kind, bytes: tensor.stored_bytes(), slices }
+        Self {
+            name,
+            alias: None,
+            inputs: Vec::new(),
+            dtype: tensor.dtype,
+            shape,
+            kind,
+            bytes: tensor.stored_bytes(),
+            slices,
+        }
     }
 
     fn to_json(&self) -> impl Serialize {
-        let Self { name, dtype, shape, kind, bytes, slices } = self;
+        let Self { name, alias, inputs, dtype, shape, kind, bytes, slices } = self;
         let mut fields =
             json!({ "name": name, "dtype": dtype, "shape": shape, "kind": kind, "bytes": bytes });
         let slice = |ListedSlice { start, shape, buckets, segment }: &ListedSlice| {
             json::merged([json!({ "start": start, "shape": shape, "buckets": buckets }), json!(segment)])
         };
+        if let Some(alias) = alias {
+            fields["alias"] = json!(alias);
+        }
+        if !inputs.is_empty() {
+            fields["inputs"] = inputs.iter().map(|(name, way)| json!({ "name": name, "way": way })).collect();
+        }
         if !slices.is_empty() {
             fields["slices"] = slices.iter().map(slice).collect();
         }
@@ -134,23 +155,39 @@ impl Query for List {
             stream::iter(tables).map(|table| prepare::for_lookup(context, table)).buffered(OVERLAP);
         let mut problems = checkpoint.problems.clone();
         let mut summaries = Vec::new();
+        let mut parameters = Parameters::of_tensors(&checkpoint);
         while let Some(table) = readied.next().await {
             problems.extend_from_slice(&table.problems);
-            summaries.push(summary(
-                &table,
-                prepare::for_scan(context, table.clone()).await,
-                &context.reader.ledger,
-            ));
+            let counted = prepare::for_scan(context, table.clone()).await;
+            parameters.add_table(counted.as_ref().unwrap_or(&table));
+            summaries.push(summary(&table, counted, &context.reader.ledger));
         }
         problems.sort_by_key(|problem| problem.severity);
-        let describe =
-            |(tensor, kind)| ListedTensor::of(tensor, kind, self.name.is_some(), &context.reader.ledger);
+        if self.name.is_some() {
+            parameters = Parameters::of(&checkpoint);
+        }
+        let tied = match (&self.name, &tensors[..]) {
+            (None, _) => job.tied_matrices(&self.at).await?,
+            (Some(_), tensors) => tensors.iter().map(|(tensor, _)| tensor.name.to_string()).collect(),
+        };
+        let mut inputs = HashMap::new();
+        for name in tied {
+            let ties = job.ties(&self.at, &name).await?;
+            inputs.insert(name, Vec::from_iter(ties.all().map(|tie| (tie.input.clone(), tie.describe()))));
+        }
+        let describe = |(tensor, kind): (&Tensor, _)| ListedTensor {
+            alias: checkpoint.aliases.of(&tensor.name).map(String::from),
+            inputs: inputs.remove(&*tensor.name).unwrap_or_default(),
+            ..ListedTensor::of(tensor, kind, self.name.is_some(), &context.reader.ledger)
+        };
         Ok(Listing {
             checkpoint: checkpoint.candidate.label.clone(),
             step: checkpoint.step,
             shards: checkpoint.bundle.shards.len(),
             bytes: checkpoint.stored_bytes(),
             bytes_by_purpose: Sizes::of(&checkpoint),
+            parameters: parameters.count,
+            parameters_are_exact: parameters.is_exact,
             tables: summaries,
             tensors: tensors.into_iter().map(describe).collect(),
             sparse: checkpoint.sparse.clone(),

@@ -1,14 +1,18 @@
 //! The questions that the command and the page both ask.
 
+pub mod attach;
 pub mod check;
 pub mod diff;
 pub mod export;
+pub mod find;
 pub mod history;
 mod lines;
 pub mod list;
+pub mod map;
 pub mod rows;
 pub mod show;
 pub mod stats;
 pub mod steps;
 pub mod tree;
+pub mod weights;
 pub mod what_if;

@@ -11,14 +11,14 @@ use super::diff;
 pub use super::lines::{Line, Lines};
 use crate::array::Id;
 use crate::engine::{CommandLine, Ids, Job, LongQuery, Query, RowSet, TableAt};
-use crate::ids::Parsed;
+use crate::ids::{Labels, Parsed};
 use crate::job::lookup::{self, Sought};
-use crate::job::select::{self, By, Matches};
-use crate::json::json_form;
+use crate::job::select::{self, Criteria, Inputs, Matches};
+use crate::json::{self, json_form};
 use crate::rows::Selection;
 use crate::rows::align::{self, Aligned};
-use crate::rows::fetch::{self, FetchedRows};
-use crate::table::{Table, steps};
+use crate::rows::fetch::{self, FetchedRows, Row};
+use crate::table::{IdKind, KeyedBy, Table, steps};
 use crate::{Error, Result};
 
 /// Reads rows.
@@ -47,6 +47,8 @@ pub enum RowsChunk {
 pub struct RowsHead {
     checkpoint: String,
     table: String,
+    alias: Option<String>,
+    id_kind: IdKind,
     routing: String,
     notes: Vec<String>,
     is_lookup: bool,
@@ -62,12 +64,14 @@ pub struct RowsHead {
 
 impl RowsHead {
     fn to_json(&self) -> Value {
-        match self.is_lookup {
+        let names = json!({ "alias": self.alias, "id_kind": self.id_kind });
+        let head = match self.is_lookup {
             true => {
                 json!({ "checkpoint": self.checkpoint, "table": self.table, "routing": self.routing, "notes": self.notes })
             }
             false => json!({ "name": self.table, "matching": self.matching, "doubts": self.doubts }),
-        }
+        };
+        json::merged([head, names])
     }
 }
 
@@ -80,6 +84,11 @@ pub(crate) struct FoundRows {
     pub table: Arc<Table>,
     pub members: Members,
     pub score_name: Option<String>,
+    /// Whether the lines leave out optimizer state.
+    hides_slots: bool,
+    /// They are cached by themselves.
+    #[serde(skip)]
+    pub labels: Option<Arc<Labels>>,
 }
 
 #[derive(Serialize)]
@@ -93,37 +102,48 @@ impl FoundRows {
         let stored = |table: Arc<Table>, selection: Selection, score_name| {
             let matches =
                 Matches { matching: selection.count(table.primary()), selection, doubts: Vec::new() };
-            Self { table, members: Members::Stored(matches), score_name }
+            Self { score_name, ..Self::new(table, Members::Stored(matches)) }
         };
-        let step = job.checkpoint(&at.at).await?.step;
         let table = job.table(at).await?;
         let find = async |job: &Job| {
-            Ok(match set {
+            let found = match set {
                 RowSet::All => stored(job.counted_table(at).await?, Selection::All, None),
-                RowSet::Matching(criteria) => {
-                    let table = job.counted_table(at).await?;
-                    let matches = select::run(&job.context, &table, criteria, step).await?;
-                    let score_name = criteria.ranking.as_ref().and_then(|ranking| ranking.by.score_name());
-                    Self {
-                        table,
-                        members: Members::Stored(matches),
-                        score_name: score_name.map(String::from),
-                    }
-                }
-                RowSet::Ids(ids) => Self::of_ids(job, table.clone(), ids.parse(&table)?).await?,
+                RowSet::Matching(criteria) => Self::matching(job, at, criteria).await?,
+                RowSet::Ids(ids) => Self::of_ids(job, &table, ids.parse(&table)?).await?,
                 RowSet::Compared(pair, list) => {
                     let selection = diff::table_diff(job, pair, &table.name).await?.list(*list);
-                    stored(
-                        job.counted_table(&pair.table(list.side(), &table.name)).await?,
-                        selection,
-                        list.score(),
-                    )
+                    let side = diff::listed_sides(job, pair, &table.name).await?[list.side()].clone();
+                    stored(job.counted_table(&side).await?, selection, list.score())
                 }
-            })
+            };
+            Ok(Self { labels: job.labels(at, &found.table).await?, ..found })
         };
         let found = job.result(&(at, set), find).await?;
         found.tell_notes(job);
         Ok(found)
+    }
+
+    fn new(table: Arc<Table>, members: Members) -> Self {
+        Self { table, members, score_name: None, hides_slots: false, labels: None }
+    }
+
+    async fn matching(job: &Job, at: &TableAt, criteria: &Criteria) -> Result<Self> {
+        let table = job.counted_table(at).await?;
+        let mut inputs = inputs(job, at, &table).await?;
+        if let Some((name, keyed_by)) = &criteria.origin {
+            inputs.origin =
+                Some(job.table(&TableAt { keyed_by: keyed_by.clone(), ..at.at.table(name) }).await?);
+        }
+        if criteria.needs_components() {
+            inputs.components = Some(Rc::unwrap_or_clone(super::map::components(job, at).await?));
+        }
+        let matches = select::run(&job.context, &table, criteria, &inputs).await?;
+        let score_name = criteria.ranking.as_ref().and_then(|ranking| ranking.by.score_name());
+        Ok(Self {
+            score_name: score_name.map(String::from),
+            hides_slots: criteria.is_for_neighbours() && !criteria.with_slots,
+            ..Self::new(table, Members::Stored(matches))
+        })
     }
 
     /// The same for a set that is not needed again. A file of ids may be large, so it is not kept once it is read.
@@ -132,14 +152,20 @@ impl FoundRows {
         let table = job.table(at).await?;
         let parsed = ids.parse(&table)?;
         drop(ids);
-        let found = Self::of_ids(job, table, parsed).await?;
+        let mut found = Self::of_ids(job, &table, parsed).await?;
+        found.labels = job.labels(at, &found.table).await?;
         found.tell_notes(job);
         Ok(Rc::new(found))
     }
 
-    async fn of_ids(job: &Job, table: Arc<Table>, parsed: Parsed) -> Result<Self> {
-        let sought = lookup::search(&job.context, &table, &parsed.ids).await?;
-        Ok(Self { table, members: Members::Sought(sought, parsed), score_name: None })
+    async fn of_ids(job: &Job, table: &Arc<Table>, parsed: Parsed) -> Result<Self> {
+        let lookup::Search { table, sought } = lookup::search(&job.context, table, &parsed.ids).await?;
+        Ok(Self::new(table, Members::Sought(sought, parsed)))
+    }
+
+    /// The table with the columns that the lines have.
+    fn shown(&self) -> Arc<Table> {
+        if self.hides_slots { Arc::new(self.table.without_slots()) } else { self.table.clone() }
     }
 
     fn tell_notes(&self, job: &Job) {
@@ -147,6 +173,7 @@ impl FoundRows {
             job.note(&parsed.notes);
         }
         job.note(&self.table.notes);
+        job.note(self.labels.iter().flat_map(|labels| &labels.notes));
     }
 
     pub fn count(&self) -> u64 {
@@ -164,7 +191,8 @@ impl FoundRows {
     /// Reads the lines in `range`, as far as there are any.
     pub async fn read(&self, job: &Job, range: Range<u64>) -> Lines {
         let range = self.within(range);
-        self.lines(range.start, self.read_from(job, &self.table, range).await.collect())
+        let table = self.shown();
+        self.lines(&table, range.start, self.read_from(job, &table, range).await.collect())
     }
 
     /// Sends the lines in `range`, in chunks.
@@ -172,30 +200,33 @@ impl FoundRows {
         let range = self.within(range);
         let reads: Vec<_> =
             steps(range.clone(), fetch::rows_in_one_read(&job.context, &self.table)).collect();
-        let aligned = if reads.len() > 1 { self.align(job, range).await? } else { self.table.clone().into() };
+        let aligned = if reads.len() > 1 { self.align(job, range).await? } else { self.shown().into() };
         let per_chunk = fetch::rows_at_a_time(&self.table) as usize;
         for read in reads {
             let mut lines = self.read_from(job, &aligned.table, read.clone()).await;
             for first in read.step_by(per_chunk) {
-                job.send(RowsChunk::Lines(self.lines(first, lines.by_ref().take(per_chunk).collect())))
-                    .await?;
+                job.send(RowsChunk::Lines(self.lines(
+                    &aligned.table,
+                    first,
+                    lines.by_ref().take(per_chunk).collect(),
+                )))
+                .await?;
             }
         }
         Ok(())
     }
 
     async fn align(&self, job: &Job, range: Range<u64>) -> Result<Aligned> {
+        let table = self.shown();
         match &self.members {
             Members::Stored(Matches { selection, .. }) => {
-                let columns = self.table.columns().map(|(at, _)| at).collect::<Vec<_>>();
-                align::selection(&job.context, &self.table, &columns, selection, &[range]).await
+                let columns = table.columns().map(|(at, _)| at).collect::<Vec<_>>();
+                align::selection(&job.context, &table, &columns, selection, &[range]).await
             }
-            Members::Sought(sought, _) => Ok(lookup::align(
-                &job.context,
-                &self.table,
-                &sought[range.start as usize..range.end as usize],
-            )
-            .await),
+            Members::Sought(sought, _) => {
+                Ok(lookup::align(&job.context, &table, &sought[range.start as usize..range.end as usize])
+                    .await)
+            }
         }
     }
 
@@ -206,29 +237,41 @@ impl FoundRows {
         table: &'a Arc<Table>,
         range: Range<u64>,
     ) -> Box<dyn Iterator<Item = Line> + 'a> {
+        let labels_of = |id: &Id| self.labels.as_ref().map(|labels| labels.of(id)).unwrap_or_default();
         match &self.members {
             Members::Stored(Matches { selection, .. }) => {
                 let positions = selection.positions(table.primary(), range.clone());
                 let rows = FetchedRows::read_whole(&job.context, table, positions).await.into_rows();
                 let score = |number| selection.score(number).filter(|_| self.score_name.is_some());
-                Box::new(range.zip(rows).map(move |(number, row)| Line::Row { row, score: score(number) }))
+                let line = move |(number, row): (u64, Row)| {
+                    let labels = self
+                        .labels
+                        .as_ref()
+                        .and_then(|_| row.id())
+                        .map(|id| labels_of(&id))
+                        .unwrap_or_default();
+                    Line::Row { row, score: score(number), labels }
+                };
+                Box::new(range.zip(rows).map(line))
             }
             Members::Sought(sought, parsed) => {
                 let numbers = range.start as usize..range.end as usize;
                 let answers = lookup::answers(&job.context, table, &sought[numbers.clone()]).await;
                 let feature = |number: usize| parsed.features.get(number).cloned();
-                Box::new(
-                    numbers
-                        .zip(answers)
-                        .map(move |(number, answer)| Line::Id { answer, feature: feature(number) }),
-                )
+                Box::new(numbers.zip(answers).map(move |(number, answer)| Line::Id {
+                    labels: labels_of(&answer.id),
+                    answer,
+                    feature: feature(number),
+                }))
             }
         }
     }
 
-    fn lines(&self, first: u64, lines: Vec<Line>) -> Lines {
+    fn lines(&self, table: &Table, first: u64, lines: Vec<Line>) -> Lines {
         Lines {
-            columns: self.table.columns().map(|(_, column)| column.clone()).collect(),
+            id_kind: table.id_kind.clone(),
+            label_headings: self.labels.as_ref().map(|labels| labels.headings.clone()).unwrap_or_default(),
+            columns: table.columns().map(|(_, column)| column.clone()).collect(),
             modulus_is_inferred: self.table.routing.modulus_is_inferred(),
             first,
             lines,
@@ -236,14 +279,28 @@ impl FoundRows {
     }
 }
 
+/// What a measure of the rows of `table`, which is the one at `at`, may refer to.
+pub(super) async fn inputs(job: &Job, at: &TableAt, table: &Table) -> Result<Inputs> {
+    Ok(Inputs {
+        step: job.checkpoint(&at.at).await?.step,
+        labels: job.labels(at, table).await?,
+        ..Inputs::default()
+    })
+}
+
 /// The command that lists `set`.
 pub(crate) fn command_for(table: &TableAt, set: &RowSet) -> Option<CommandLine> {
     Some(match set {
         RowSet::All => CommandLine::of_table("rows", table)?,
+        RowSet::Matching(criteria @ Criteria { origin: Some((name, keyed_by)), .. }) => {
+            let origin = TableAt { name: name.clone(), keyed_by: keyed_by.clone(), ..table.clone() };
+            let input = if let KeyedBy::Input(input) = &table.keyed_by { Some(input) } else { None };
+            let line = CommandLine::of_table("similar", &origin)?.criteria(criteria);
+            line.word("--among").word(&table.name).option("--among-input", input)
+        }
         RowSet::Matching(criteria) => {
-            let is_similar =
-                criteria.ranking.as_ref().is_some_and(|ranking| matches!(ranking.by, By::Nearest(..)));
-            CommandLine::of_table(if is_similar { "similar" } else { "rows" }, table)?.criteria(criteria)
+            CommandLine::of_table(if criteria.is_for_neighbours() { "similar" } else { "rows" }, table)?
+                .criteria(criteria)
         }
         RowSet::Ids(ids) => CommandLine::of_table("get", table)?.ids(ids),
         RowSet::Compared(pair, list) => CommandLine::of_pair(pair, Some(&table.name))?
@@ -268,7 +325,9 @@ impl Query for Rows {
         let head = RowsHead {
             checkpoint: self.table.at.label.clone(),
             table: table.name.clone(),
-            routing: table.routing.to_string(),
+            alias: table.alias.clone(),
+            id_kind: table.id_kind.clone(),
+            routing: table.routing_text(),
             notes: table.notes.clone(),
             is_lookup: matches.is_none(),
             count: found.count(),

@@ -48,6 +48,8 @@ pub struct Step {
     pub version: u64,
     /// The same for all steps of one run.
     pub run: String,
+    /// Whether a graph is among its files.
+    pub has_graph: bool,
     /// The label of the step before it.
     pub before: Option<String>,
 }
@@ -66,7 +68,7 @@ impl StepList {
     /// What other queries call `step`.
     pub fn at(&self, step: &Step) -> At {
         let Step { label, version, .. } = step.clone();
-        At { path: self.path.clone(), label, version, waits_for_graph: true, types: Vec::new() }
+        At { path: self.path.clone(), label, version, waits_for_graph: true, ..At::default() }
     }
 
     fn to_json(&self) -> Value {
@@ -98,6 +100,7 @@ impl Query for Steps {
                 bytes: candidate.files(folder).iter().map(|file| file.size).fold(0, u64::saturating_add),
                 version: candidate.version(folder),
                 run: run.clone(),
+                has_graph: candidate.graph_file(folder).is_some(),
                 before: earlier
                     .iter()
                     .rfind(|step| candidate.can_follow(step))

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::Page;
-use super::labels::Labels;
+use super::short_names::ShortNames;
 use crate::engine::{At, Job, Query};
 use crate::format::sparse::Sparse;
+use crate::format::vocabulary;
 use crate::format::{Checkpoint, Item, TensorKind};
 use crate::{Result, text};
 
@@ -17,7 +18,9 @@ use crate::{Result, text};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub name: String,
-    /// Its name, for narrow places.
+    /// The name that its author gave it, or else the stored one.
+    pub shown_name: String,
+    /// That name, for narrow places.
     pub label: String,
     /// What kind of tensor it is; `None` for a table.
     pub kind: Option<TensorKind>,
@@ -26,10 +29,12 @@ pub struct Entry {
     pub bytes: u64,
     /// Whether it stands for the tensors that store a sparse one.
     pub sparse: bool,
+    /// Whether it is a tensor with rows that values could be tied to.
+    pub is_matrix: bool,
 }
 
 impl Entry {
-    pub(super) fn of(item: Item<'_>, labels: &Labels) -> Self {
+    pub(super) fn of(checkpoint: &Checkpoint, item: Item<'_>, labels: &ShortNames) -> Self {
         let (kind, detail) = match item {
             Item::Table(table) => {
                 let rows = table.primary().live_rows().filter(|_| table.gaps.is_empty());
@@ -40,20 +45,32 @@ impl Entry {
             }
             Item::Tensor(_, kind) => (Some(kind), kind.label().into()),
         };
+        let is_matrix = matches!(item, Item::Tensor(tensor, _) if tensor.shape.len() > 1 && vocabulary::can_be_tied(checkpoint, tensor));
         let name = item.name().into();
-        let label = labels.of(item.name());
-        Self { name, label, kind, detail, bytes: item.stored_bytes(), sparse: false }
+        let shown_name = checkpoint.aliases.shown(item.name());
+        Self {
+            name,
+            shown_name: shown_name.into(),
+            label: labels.of(shown_name),
+            kind,
+            detail,
+            bytes: item.stored_bytes(),
+            sparse: false,
+            is_matrix,
+        }
     }
 
-    fn of_sparse(checkpoint: &Checkpoint, sparse: &Sparse, labels: &Labels) -> Self {
+    fn of_sparse(checkpoint: &Checkpoint, sparse: &Sparse, labels: &ShortNames) -> Self {
         let stored = sparse.tensors.iter().filter_map(|name| checkpoint.bundle.tensor(name));
         Self {
             name: sparse.name.clone(),
+            shown_name: sparse.name.clone(),
             label: labels.of(&sparse.name),
             kind: Some(TensorKind::Dense),
             detail: "sparse tensor".into(),
             bytes: stored.map(|tensor| tensor.stored_bytes()).fold(0, u64::saturating_add),
             sparse: true,
+            is_matrix: false,
         }
     }
 
@@ -63,10 +80,13 @@ impl Entry {
 }
 
 /// A checkpoint, and the labels of its entries.
-pub(super) async fn labelled(job: &Job, at: &At) -> Result<(Rc<Checkpoint>, Rc<Labels>)> {
+pub(super) async fn labelled(job: &Job, at: &At) -> Result<(Rc<Checkpoint>, Rc<ShortNames>)> {
     let checkpoint = job.checkpoint(at).await?;
-    let labels =
-        job.derived(at, async |_: &Job| Ok(Labels::among(checkpoint.items().map(Item::name)))).await?;
+    let labels = job
+        .derived(at, async |_: &Job| {
+            Ok(ShortNames::among(checkpoint.items().map(|item| checkpoint.aliases.shown(item.name()))))
+        })
+        .await?;
     Ok((checkpoint, labels))
 }
 
@@ -88,7 +108,7 @@ impl Query for Entries {
             let item = checkpoint.item_at(*number);
             match checkpoint.sparse.iter().find(|sparse| sparse.tensors[0] == item.name()) {
                 Some(sparse) => Entry::of_sparse(&checkpoint, sparse, &labels),
-                None => Entry::of(item, &labels),
+                None => Entry::of(&checkpoint, item, &labels),
             }
         }))
     }
@@ -128,10 +148,18 @@ fn matching(checkpoint: &Checkpoint, search: &str) -> ItemNumbers {
     let further: HashSet<&str> =
         checkpoint.sparse.iter().flat_map(|sparse| &sparse.tensors[1..]).map(String::as_str).collect();
     let fits = |item: Item<'_>| {
-        let name = if search.is_empty() { String::new() } else { item.name().to_lowercase() };
+        let name = if search.is_empty() {
+            String::new()
+        } else {
+            format!("{} {}", item.name(), checkpoint.aliases.of(item.name()).unwrap_or_default())
+                .to_lowercase()
+        };
         !further.contains(item.name()) && search.split_whitespace().all(|word| name.contains(word))
     };
-    ItemNumbers(checkpoint.item_numbers().filter(|number| fits(checkpoint.item_at(*number))).collect())
+    let fitting = checkpoint.item_numbers().filter(|number| fits(checkpoint.item_at(*number)));
+    let (with_ids, others): (Vec<usize>, _) =
+        fitting.partition(|number| checkpoint.has_ids(checkpoint.item_at(*number)));
+    ItemNumbers([with_ids, others].concat())
 }
 
 /// The entry of this name.
@@ -145,7 +173,7 @@ impl Query for Identify {
         let (checkpoint, labels) = labelled(job, &self.0).await?;
         Ok(match checkpoint.sparse_named(&self.1) {
             Some(sparse) => Entry::of_sparse(&checkpoint, sparse, &labels),
-            None => Entry::of(checkpoint.item(&self.1)?, &labels),
+            None => Entry::of(&checkpoint, checkpoint.item(&self.1)?, &labels),
         })
     }
 }

@@ -42,8 +42,7 @@ impl Query for Count {
                 let statuses = lookup::statuses(&job.context, &found.table, sought).await;
                 let tally =
                     |status| (status, statuses.iter().filter(|other| **other == status).count() as u64);
-                counted.statuses =
-                    [Status::Found, Status::Filtered, Status::Absent, Status::Unknown].map(tally).into();
+                counted.statuses = Status::ALL.map(tally).into();
                 counted.statuses.retain(|(_, count)| *count > 0);
                 counted.notes = parsed.notes.clone();
             }

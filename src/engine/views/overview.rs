@@ -5,6 +5,8 @@ use serde_bytes::ByteBuf;
 
 use super::entries::labelled;
 use crate::engine::{At, Job, Query};
+use crate::format::sizes::Parameters;
+
 use crate::problem::{Problem, ProblemKind};
 use crate::{Result, synth};
 
@@ -17,15 +19,28 @@ const MOST_PROBLEMS: usize = 200;
 #[derive(Serialize, Deserialize)]
 pub struct Sample;
 
-impl Query for Sample {
-    type Reply = Vec<(String, ByteBuf)>;
+#[derive(Serialize, Deserialize)]
+pub struct SampleFiles {
+    /// Their paths and bytes.
+    pub files: Vec<(String, ByteBuf)>,
+    /// A matrix, and the name and the text of its labels.
+    pub labels: (String, String, String),
+}
 
-    async fn answer(self, _: &Job) -> Result<Self::Reply> {
-        Ok(synth::sample()?
-            .0
-            .into_iter()
-            .map(|(path, bytes)| (format!("sample/{path}"), bytes.into()))
-            .collect())
+impl Query for Sample {
+    type Reply = SampleFiles;
+
+    async fn answer(self, _: &Job) -> Result<SampleFiles> {
+        let mut files = synth::sample()?.0;
+        let labels = files.remove(synth::SAMPLE_LABELS).unwrap_or_default();
+        Ok(SampleFiles {
+            files: files.into_iter().map(|(path, bytes)| (format!("sample/{path}"), bytes.into())).collect(),
+            labels: (
+                synth::MATRIX.into(),
+                synth::SAMPLE_LABELS.into(),
+                String::from_utf8_lossy(&labels).into(),
+            ),
+        })
     }
 }
 
@@ -38,9 +53,10 @@ pub struct Overview {
     pub step: Option<u64>,
     pub shards: usize,
     pub bytes: u64,
+    pub parameters: Parameters,
     pub table_count: usize,
     pub tensor_count: usize,
-    /// The names and labels of the largest tables, from the largest down.
+    /// The names and labels of the largest tables and embedding matrices, from the largest down.
     pub largest_tables: Vec<(String, String)>,
     pub problems: Vec<Problem>,
     pub unlisted_problems: usize,
@@ -60,10 +76,14 @@ impl Query for Open {
 
     async fn answer(self, job: &Job) -> Result<Overview> {
         let (checkpoint, labels) = labelled(job, &self.0).await?;
-        let mut tables: Vec<_> = checkpoint.tables.iter().collect();
-        tables.sort_by_cached_key(|table| std::cmp::Reverse(table.stored_bytes()));
-        let offered =
-            tables.iter().take(MOST_OFFERED).map(|table| (table.name.clone(), labels.of(&table.name)));
+        let tables = &checkpoint.tables;
+
+        let mut largest: Vec<_> = checkpoint.items().filter(|item| checkpoint.has_ids(*item)).collect();
+        largest.sort_by_cached_key(|item| std::cmp::Reverse(item.stored_bytes()));
+        let offered = largest
+            .iter()
+            .take(MOST_OFFERED)
+            .map(|item| (item.name().into(), labels.of(checkpoint.aliases.shown(item.name()))));
         let graph_pending = !self.0.waits_for_graph && job.located(&self.0).await?.has_slow_graph();
         let unreadable_graph =
             checkpoint.problems.iter().any(|problem| problem.kind == ProblemKind::UnreadableGraph);
@@ -71,6 +91,7 @@ impl Query for Open {
             step: checkpoint.step,
             shards: checkpoint.bundle.shards.len(),
             bytes: checkpoint.stored_bytes(),
+            parameters: Parameters::of(&checkpoint),
             table_count: tables.len(),
             tensor_count: checkpoint.items().count() - tables.len(),
             largest_tables: offered.collect(),

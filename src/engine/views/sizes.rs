@@ -68,7 +68,11 @@ impl Query for SpaceUsed {
         Ok(Space {
             sizes: Sizes::of(&checkpoint),
             bookkeeping: sizes::bookkeeping(&checkpoint),
-            largest: items.iter().take(MOST_DRAWN).map(|item| Entry::of(*item, &labels)).collect(),
+            largest: items
+                .iter()
+                .take(MOST_DRAWN)
+                .map(|item| Entry::of(&checkpoint, *item, &labels))
+                .collect(),
             tables: items.iter().filter_map(spread).take(MOST_TABLES).collect(),
         })
     }

@@ -150,11 +150,14 @@ impl Query for Draw {
         let checkpoint = job.checkpoint(&self.tensor.at).await?;
         let tensor = self.tensor.within(&checkpoint)?;
         let minus = match &self.minus {
-            Some(at) => Some(
-                TensorAt { at: at.clone(), ..self.tensor.clone() }
-                    .within(&*job.checkpoint(at).await?)?
-                    .clone(),
-            ),
+            Some(at) => {
+                let old = job.checkpoint(at).await?;
+                let twin = crate::job::diff::counterpart(&old, &checkpoint, &tensor.name);
+                Some(
+                    twin.map_or_else(|| TensorAt { at: at.clone(), ..self.tensor.clone() }.within(&old), Ok)?
+                        .clone(),
+                )
+            }
             None => None,
         };
         let draw =

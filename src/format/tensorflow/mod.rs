@@ -7,3 +7,4 @@ pub mod family;
 pub mod graph;
 pub mod model;
 pub mod probe;
+pub mod vocabulary;

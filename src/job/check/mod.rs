@@ -18,7 +18,7 @@ use crate::rows::{Examples, fetch, prepare};
 use crate::run::Context;
 use crate::run::table_jobs::{self, TableJob};
 use crate::stored::Cells;
-use crate::table::{Store, Table, dense};
+use crate::table::{IdKind, Store, Table, dense};
 use crate::{Error, ErrorKind, Result, text};
 
 /// A table is called skewed when its largest partition has this many times the mean, and this many rows.
@@ -81,13 +81,17 @@ pub async fn run(
     context.progress.expect(checkpoint.stored_bytes());
     let mut problems = checkpoint.problems.clone();
     let examination = |item| match item {
-        Item::Table(table) => Some(Examination { table: table.clone(), subject: Subject::Table }),
+        Item::Table(table) => {
+            Some(Examination { table: table.clone(), subject: Subject::Table, with_slots: None })
+        }
         // A flaw in the slices is reported already, and would only fail the read again.
         Item::Tensor(tensor, _) => {
             let floats = tensor.dtype.is_float() || tensor.dtype.is_complex();
-            (floats && tensor.elements() > 0 && tensor.flaw().is_none()).then(|| Examination {
-                table: Arc::new(dense::table(tensor)),
-                subject: Subject::of(checkpoint, tensor),
+            (floats && tensor.elements() > 0 && tensor.flaw().is_none()).then(|| {
+                let subject = Subject::of(checkpoint, tensor);
+                let with_slots =
+                    (subject == Subject::Matrix).then(|| checkpoint.table(&tensor.name).ok()).flatten();
+                Examination { table: Arc::new(dense::table(tensor)), subject, with_slots }
             })
         }
     };
@@ -113,6 +117,11 @@ pub async fn run(
     }
     report.unread.extend(checkpoint.unread_files.clone());
     report.problems.splice(0..0, problems.into_iter().map(|(_, problem)| problem));
+    report
+        .problems
+        .iter_mut()
+        .filter(|problem| problem.alias.is_none())
+        .for_each(|problem| checkpoint.aliases.restate(problem));
     report.problems.sort_by_key(|problem| problem.severity);
     CheckReport { checksums_only, checkpoint: checkpoint.candidate.label.clone(), ..report }
 }
@@ -133,19 +142,26 @@ pub(crate) fn unopened(candidate: &Candidate, reason: Error) -> Result<CheckRepo
 pub(crate) struct Examination {
     table: Arc<Table>,
     subject: Subject,
+    /// For a matrix of embeddings, the same with its slots.
+    with_slots: Option<Arc<Table>>,
 }
 
 impl TableJob for Examination {
     type Output = Vec<Problem>;
 
     fn cells(&self) -> Vec<&Cells> {
-        let runs = self.table.stores.iter().flat_map(|store| &store.runs);
+        let runs =
+            self.with_slots.as_ref().unwrap_or(&self.table).stores.iter().flat_map(|store| &store.runs);
         runs.flat_map(|run| run.all_cells().chain(run.bucket_starts.as_deref())).collect()
     }
 
     async fn run(&self, context: &Context) -> Vec<Problem> {
         if self.subject != Subject::Table {
-            return values::examine(context, &self.table, self.subject).await;
+            let mut problems = values::examine(context, &self.table, self.subject).await;
+            if let Some(matrix) = &self.with_slots {
+                problems.extend(values::untrained(context, matrix).await);
+            }
+            return problems;
         }
         let table = match prepare::for_scan(context, self.table.clone()).await {
             Ok(table) => table,
@@ -190,7 +206,8 @@ async fn with_rows(
     rows: &Examples,
 ) -> Problem {
     let ids = fetch::ids(context, store, &rows.positions).await.into_iter().flatten().collect();
-    Problem { ids, count: Some(rows.count), ..problem.about(&table.name) }
+    let ids_are_rows = table.id_kind == IdKind::RowNumbers;
+    Problem { ids, ids_are_rows, count: Some(rows.count), ..problem.about(&table.name) }
 }
 
 /// A read that failed for a reason that no other finding gives.

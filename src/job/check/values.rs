@@ -29,7 +29,9 @@ const LEAST_ABSURD_STATISTIC: f64 = 1e30;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Subject {
     Table,
-    /// A weight, or an optimizer's state.
+    /// A matrix of embeddings.
+    Matrix,
+    /// Another weight, or an optimizer's state.
     Weight,
     /// A scalar or a vector that nothing shows to be trained. It may hold figures about the data, each on a scale
     /// of its own, or track the best of something from infinity.
@@ -42,7 +44,13 @@ impl Subject {
             || checkpoint.slots.is_state(&tensor.name)
             || !checkpoint.slots.of(&tensor.name).is_empty()
             || short_name(&tensor.name).rsplit('/').next().is_some_and(is_named_as_weight);
-        if is_trained { Self::Weight } else { Self::Statistic }
+        if checkpoint.is_embedding(tensor) {
+            Self::Matrix
+        } else if is_trained {
+            Self::Weight
+        } else {
+            Self::Statistic
+        }
     }
 }
 
@@ -129,8 +137,11 @@ pub(super) async fn examine(context: &Context, table: &Arc<Table>, subject: Subj
             let advice = "They restore without an error. In optimizer state they freeze or blow up those rows' training. Reset these rows.";
             found.push((Problem::error(ProblemKind::ExtremeValues, message, advice), rows));
         }
-        let is_embedding = is_table && is_float && column.role == Role::Values && column.width() > 1;
-        if is_embedding && is_uniform(total) {
+        let is_embedding = matches!(subject, Subject::Table | Subject::Matrix)
+            && is_float
+            && column.role == Role::Values
+            && column.width() > 1;
+        if is_embedding && is_table && is_uniform(total) {
             let what = if total.zero_rows.count > 0 { "all zeros" } else { "the same" };
             let message = format!("all {} rows of {place} are {what}", text::count(total.rows));
             let advice = "They restore without an error, but the model cannot tell these ids apart. Check that the table \
@@ -167,6 +178,37 @@ pub(super) async fn examine(context: &Context, table: &Arc<Table>, subject: Subj
         }
     }
     problems
+}
+
+/// The finding on the rows of a matrix whose slots show no gradient, if only some are such.
+pub(super) async fn untrained(context: &Context, matrix: &Arc<Table>) -> Option<Problem> {
+    let store = matrix.primary();
+    let conditions = Some(Condition::untrained(matrix)).filter(|conditions| !conditions.is_empty())?;
+    let matches = select::filter(
+        context,
+        matrix,
+        conditions,
+        (0..store.runs.len()).map(|run| store.span(run)).collect(),
+    )
+    .await;
+    if !matches.doubts.is_empty() || !(1..store.stored_rows()).contains(&matches.matching) {
+        return None;
+    }
+    let message = format!(
+        "{} of the {} rows of {} seem never to have been trained: their optimizer state has one value in every dimension",
+        text::count(matches.matching),
+        text::count(store.stored_rows()),
+        matrix.name
+    );
+    let advice = "Not a fault, but a value that leads to such a row gets only its starting vector. The condition `untrained` lists them.";
+    let rows = Examples {
+        count: matches.matching,
+        positions: matches.selection.positions(store, 0..Examples::MOST as u64),
+    };
+    Some(
+        with_rows(context, Problem::info(ProblemKind::UntrainedRows, message, advice), matrix, store, &rows)
+            .await,
+    )
 }
 
 /// Reads again only the parts that are known to hold such values.

@@ -102,7 +102,7 @@ pub async fn ids(
     let (old_columns, new_columns) = common_columns(&old, &new, &options.columns);
     let look = async |table: &Arc<Table>| match ids
         .iter()
-        .all(|id| matches!(id, Id::Text(_)) == (table.key == DType::String))
+        .all(|id| matches!(id, Id::Text(_)) == (table.sought_type() == DType::String))
     {
         true => lookup::get(context, &prepare::for_lookup(context, table.clone()).await, ids).await,
         false => Ok(Vec::new()),

@@ -1,5 +1,6 @@
 //! Compares two checkpoints: their structure from the indexes, tables by id, and tensors element by element.
 
+mod counterparts;
 mod dense;
 mod distance;
 
@@ -13,6 +14,7 @@ mod structure;
 
 use std::sync::Arc;
 
+pub use counterparts::{counterpart, counterpart_by_name, old_names};
 pub(super) use dense::CompareTensors;
 pub use dense::{TensorDiff, tensors};
 pub use distance::{Tolerance, between};
@@ -22,7 +24,7 @@ pub(super) use join::JoinRows;
 pub use outcome::{ColumnDiff, DiffList, Movement, Mover, TableDiff};
 use serde::{Deserialize, Serialize};
 use slices::Grid;
-pub use structure::{Change, ItemPair, Structure};
+pub use structure::{Change, ChangeKind, ItemPair, Structure};
 
 use super::select::{self, Condition, Measure};
 use crate::rows::by_id::{Groups, Homes, Plan, Side};
@@ -30,7 +32,7 @@ use crate::rows::{Selection, align, batch, fetch, prepare};
 use crate::run::Context;
 use crate::run::table_jobs::{self, TableJob};
 use crate::stored::Cells;
-use crate::table::{ColumnAt, Table};
+use crate::table::{ColumnAt, IdKind, Table};
 use crate::{Result, text};
 
 /// The bytes that a comparison may hold, unless the user says otherwise.
@@ -69,7 +71,7 @@ pub async fn tables(
 ) -> Result<TableDiff> {
     let (old_columns, new_columns) = common_columns(&old, &new, &options.columns);
     let side = async |table: Arc<Table>, columns: Vec<ColumnAt>| {
-        let table = prepare::for_lookup(context, table).await;
+        let table = prepare::for_lookup(context, prepare::by_value(table)).await;
         table.require_undamaged(&context.reader.ledger, &columns)?;
         let table = prepare::for_scan(context, table).await?;
         Ok::<_, crate::Error>((
@@ -127,6 +129,10 @@ impl TableJob for Comparison {
 }
 
 async fn join(context: &Context, sides: &[Side; 2], options: &DiffOptions) -> Result<TableDiff> {
+    if sides.iter().all(|side| side.table.id_kind == IdKind::RowNumbers) {
+        let groups = slices::by_row_number(sides, context.budget.memory);
+        return Ok(join::run(context, groups, JoinGoal::Everything, options.tolerance).await?.0);
+    }
     let plan = Plan::new(context, sides.to_vec(), Homes::Untested).await?;
     if plan.uses_disk(context)
         && let Some(diff) = join_in_slices(context, sides, options).await?

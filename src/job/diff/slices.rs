@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rows::batch;
 use crate::rows::by_id::{Group, Groups, Side};
-use crate::table::{Run, Span, Store};
+use crate::table::{Run, Span, Store, steps};
 
 /// A slice is about as long as this many chunks.
 const CHUNKS: u64 = 32;
@@ -84,6 +84,24 @@ impl Grid {
             Group::of_spans(&sides, vec![old, new.collect()])
         };
         Some(Groups { groups: slices.into_iter().map(group).collect(), sides })
+    }
+}
+
+/// Groups for two tensors. Their ids are their positions, so each group is the same rows of both.
+pub(super) fn by_row_number(sides: &[Side; 2], memory: u64) -> Groups {
+    const GROUP_BYTES: u64 = 8 << 20;
+    let row_bytes = sides[0].runs.iter().map(|run| sides[0].held_bytes(*run)).max().unwrap_or(1);
+    let rows = sides.iter().map(|side| side.store().stored_rows()).max().unwrap_or(0);
+    let group = |positions: Range<u64>| {
+        let within = |side: &Side| match positions.start < side.store().stored_rows() {
+            true => spans(side.store(), positions.clone()),
+            false => Vec::new(),
+        };
+        Group::of_spans(sides, sides.iter().map(within).collect())
+    };
+    Groups {
+        groups: steps(0..rows, GROUP_BYTES.min(memory / 4) / row_bytes).map(group).collect(),
+        sides: sides.to_vec(),
     }
 }
 

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::Checkpoint;
-use crate::table::{Table, Tensor};
+use super::counterparts;
+use crate::format::{Checkpoint, short_name};
+use crate::table::tie::Tied;
+use crate::table::{IdKind, Table, Tensor};
 use crate::text;
 
 /// The ways in which structure can differ.
@@ -19,6 +21,9 @@ pub enum ChangeKind {
     Retyped,
     Repartitioned,
     Converted,
+    Moved,
+    Renamed,
+    Rekeyed,
 }
 
 /// One difference in structure.
@@ -51,8 +56,14 @@ impl std::fmt::Display for Change {
 /// A table or tensor of either checkpoint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ItemPair {
-    /// Its name.
+    /// Its stored name: in the new checkpoint, if that has it.
     pub name: String,
+    /// The name that its author gave it, if that differs.
+    pub alias: Option<String>,
+    /// Its stored name in the old checkpoint, if that differs.
+    pub old_name: Option<String>,
+    /// What the ids are by which it is compared as a table.
+    pub id_kind: IdKind,
     /// Whether the old checkpoint has it, and the new.
     pub present: [bool; 2],
     /// The stored rows of a table, or the elements of a tensor, on each side.
@@ -64,6 +75,20 @@ pub struct ItemPair {
 }
 
 impl ItemPair {
+    /// What to call it.
+    pub fn shown_name(&self) -> String {
+        let name = self.alias.as_ref().unwrap_or(&self.name);
+        match &self.id_kind {
+            IdKind::Values(input) => format!("{name} by {input}"),
+            _ => name.clone(),
+        }
+    }
+
+    /// Its stored name on `side`, 0 for the old and 1 for the new.
+    pub fn name_on(&self, side: usize) -> &str {
+        self.old_name.as_ref().filter(|_| side == 0).unwrap_or(&self.name)
+    }
+
     /// Whether both sides have it.
     pub fn is_common(&self) -> bool {
         self.present == [true; 2]
@@ -97,18 +122,18 @@ impl Structure {
     /// Lines up two checkpoints.
     pub fn of(old: &Checkpoint, new: &Checkpoint) -> Self {
         let mut tables = BTreeMap::<_, [_; 2]>::new();
-        let mut tensors = BTreeMap::<_, [_; 2]>::new();
+
         for (side, checkpoint) in [old, new].into_iter().enumerate() {
             for table in &checkpoint.tables {
                 tables.entry(&*table.name).or_default()[side] = Some(&**table);
             }
-            for (tensor, _) in checkpoint.tensors() {
-                tensors.entry(&*tensor.name).or_default()[side] = Some(tensor);
-            }
         }
         Self {
             tables: tables.into_iter().map(|(name, pair)| ItemPair::of_tables(name, pair)).collect(),
-            tensors: tensors.into_iter().map(|(name, pair)| ItemPair::of_tensors(name, pair)).collect(),
+            tensors: counterparts::tensors(old, new)
+                .into_iter()
+                .map(|pair| ItemPair::of_tensors([old, new], pair))
+                .collect(),
             doubts: [old, new].iter().flat_map(|side| &side.bundle.gaps).map(ToString::to_string).collect(),
         }
     }
@@ -159,6 +184,24 @@ impl Changes {
 }
 
 impl ItemPair {
+    /// Notes that a value has another row in the new matrix, where no list of values can show that.
+    pub(crate) fn rekeyed([old, new]: [&Tied; 2]) -> Option<Change> {
+        if old.has_vocabulary() && new.has_vocabulary() {
+            return None;
+        }
+        let value = old.tie.disagreement(&new.tie)?;
+        let [old, new] = [old, new].map(|tied| match tied.tie.way(&value).rows() {
+            [] => "no row".into(),
+            rows => format!("row {}", text::examples(rows)),
+        });
+        Some(Change {
+            kind: ChangeKind::Rekeyed,
+            column: None,
+            old: Some(format!("the value {:?} had {old}", value.to_string())),
+            new: Some(new),
+        })
+    }
+
     /// Lines up two tables.
     pub(crate) fn of_tables(name: &str, pair: [Option<&Table>; 2]) -> Self {
         let mut changes = Changes::default();
@@ -206,8 +249,12 @@ impl ItemPair {
             changes.compare(ChangeKind::Resized, Some(name), columns, |column| text::shape(&column.shape));
         }
         let bytes = pair.iter().flatten().map(|table| table.stored_bytes()).fold(0, u64::saturating_add);
+        let last = pair.iter().flatten().next_back();
         Self {
             name: name.into(),
+            alias: last.and_then(|table| table.alias.clone()),
+            old_name: pair[0].map(|old| old.name.clone()).filter(|old| old != name),
+            id_kind: last.map(|table| table.id_kind.clone()).unwrap_or_default(),
             present: pair.map(|side| side.is_some()),
             sizes: pair.map(|side| side.map_or(0, rows)),
             bytes,
@@ -215,9 +262,18 @@ impl ItemPair {
         }
     }
 
-    /// Lines up two tensors.
-    pub(crate) fn of_tensors(name: &str, pair: [Option<&Tensor>; 2]) -> Self {
+    /// Lines up two tensors, of the old and the new of `sides`.
+    pub(crate) fn of_tensors(sides: [&Checkpoint; 2], pair: [Option<&Tensor>; 2]) -> Self {
         let mut changes = Changes::default();
+        let stored = pair.map(|tensor| Some(&*tensor?.name));
+        let side = usize::from(pair[1].is_some());
+        let name = stored[side].unwrap_or_default();
+        if stored[0] != stored[1] || sides[0].aliases.of(name) != sides[1].aliases.of(name) {
+            let shown = [0, 1].map(|side| Some(short_name(sides[side].aliases.shown(stored[side]?))));
+            let (kind, names) =
+                if shown[0] == shown[1] { (ChangeKind::Moved, stored) } else { (ChangeKind::Renamed, shown) };
+            changes.compare(kind, None, names, |name| short_name(name).into());
+        }
         changes.presence(None, pair, |tensor| format!("{} {}", tensor.dtype, text::shape(&tensor.shape)));
         changes.compare(ChangeKind::Retyped, None, pair, |tensor| tensor.dtype.to_string());
         changes.compare(ChangeKind::Resized, None, pair, |tensor| text::shape(&tensor.shape));
@@ -227,6 +283,9 @@ impl ItemPair {
         let bytes = pair.iter().flatten().map(|tensor| tensor.stored_bytes()).fold(0, u64::saturating_add);
         Self {
             name: name.into(),
+            alias: sides[side].aliases.of(name).map(String::from),
+            old_name: stored[0].filter(|old| *old != name).map(String::from),
+            id_kind: IdKind::RowNumbers,
             present: pair.map(|side| side.is_some()),
             sizes: pair.map(|side| side.map_or(0, Tensor::elements)),
             bytes,

@@ -10,6 +10,7 @@ use super::rows::EncodeTask;
 use super::{Splice, numpy, parquet, text};
 use crate::Result;
 use crate::array::{Array, DType};
+use crate::ids::Labels;
 use crate::rows::Selection;
 use crate::rows::batch::{self, Batch, BatchColumn};
 use crate::run::{Context, Round};
@@ -100,6 +101,7 @@ pub(crate) struct Encode {
     pub(super) table: Arc<Table>,
     pub(super) selection: Arc<Selection>,
     pub(super) fields: Vec<Field>,
+    pub(super) labels: Option<Arc<Labels>>,
     pub(super) encoding: Encoding,
     pub(super) tasks: Vec<(u64, EncodeTask)>,
 }
@@ -127,15 +129,7 @@ impl Round for Encode {
         let task = &self.tasks[task].1;
         let wanted = fields::columns(&self.fields);
         let batch = match task {
-            EncodeTask::Numbered(numbers) => {
-                Batch::gather(
-                    context,
-                    table,
-                    &self.selection.positions(table.primary(), numbers.clone()),
-                    &wanted,
-                )
-                .await?
-            }
+            EncodeTask::Numbered(_) => Batch::gather(context, table, &self.positions(task), &wanted).await?,
             EncodeTask::Among(span) => {
                 let mut stored = Batch::empty(table, &wanted);
                 let mut kept = Batch::empty(table, &wanted);
@@ -177,21 +171,42 @@ impl Encode {
         rows.map(|row| row..row + 1).collect()
     }
 
+    /// The positions of the rows of `task`.
+    fn positions(&self, task: &EncodeTask) -> Vec<u64> {
+        match task {
+            EncodeTask::Numbered(numbers) => self.selection.positions(self.table.primary(), numbers.clone()),
+            EncodeTask::Among(span) => {
+                let start = self.table.primary().position_of(span);
+                self.stretches(span).into_iter().flatten().map(|row| start + row as u64).collect()
+            }
+        }
+    }
+
     /// A column for each field.
     fn columns(&self, batch: Batch, task: &EncodeTask) -> Vec<BatchColumn> {
-        let mut keys = batch.keys;
+        let keys = batch.keys;
         let mut stored = batch.columns.into_iter();
         let rows = keys.len();
         let column = |field: &Field| {
             let mut present = None;
             let mut stored_at = None;
             let values = match field.origin {
-                Origin::Id => keys.text.take().unwrap_or_else(|| {
-                    Array::from_bytes(
-                        field.dtype,
-                        keys.codes.iter().flat_map(|id| id.to_le_bytes()).collect(),
-                    )
-                }),
+                Origin::Id => keys.clone().into_array(field.dtype),
+                Origin::Row => {
+                    let numbers = self
+                        .positions(task)
+                        .into_iter()
+                        .filter_map(|position| self.table.row_number(position));
+                    Array::from_bytes(DType::Int64, numbers.flat_map(u64::to_le_bytes).collect())
+                }
+                Origin::Label(column) => {
+                    let labels = self.labels.as_ref()?;
+                    let mut texts = Array::new(DType::String);
+                    for number in (0..rows).map(|row| labels.ids().find(&keys, row)) {
+                        texts.push(number.map_or("", |number| labels.get(number, column)).as_bytes());
+                    }
+                    texts
+                }
                 Origin::Column(_) => {
                     let column = stored.next()?;
                     present = column.present;

@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{ExportOptions, Format};
 use crate::array::{Array, DType, Scalar};
-use crate::table::{ColumnAt, Role, Table};
+use crate::ids::Labels;
+use crate::table::{ColumnAt, IdKind, Role, Table};
 use crate::{Result, bail};
 
-const ID: &str = "id";
+pub(super) const ID: &str = "id";
+pub(super) const ROW: &str = "row";
 
 /// Where a field's elements come from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +20,10 @@ pub(super) enum Origin {
     Presence(ColumnAt),
     /// The figure that the row was ranked by.
     Score,
+    /// The row's number in its tensor.
+    Row,
+    /// The label with this number.
+    Label(usize),
 }
 
 /// One field of a row, in a type that the format has.
@@ -68,20 +74,38 @@ impl Field {
 }
 
 /// The fields that `request` asks for. For the Projector, the vector comes first.
-pub(super) fn choose(table: &Table, request: &ExportOptions) -> Result<Vec<Field>> {
-    let id =
-        Field::scalar(ID, if table.key == DType::String { DType::String } else { DType::Int64 }, Origin::Id);
-    let named: Vec<String> = request.columns.iter().filter(|name| *name != ID).cloned().collect();
+pub(super) fn choose(table: &Table, request: &ExportOptions, labels: Option<&Labels>) -> Result<Vec<Field>> {
+    // Where lookups take values, a row number must not pass for one.
+    let id_name = if table.id_kind == table.sought_kind() { ID } else { ROW };
+    let id = Field::scalar(
+        id_name,
+        if table.key == DType::String { DType::String } else { DType::Int64 },
+        Origin::Id,
+    );
+    let mut extras = extras(table, labels);
+    extras.retain(|field| field.name != id_name);
+    extras.retain(|field| match field.origin {
+        Origin::Label(_) if request.columns.is_empty() => true,
+        _ => request.columns.iter().any(|name| name.eq_ignore_ascii_case(&field.name)),
+    });
+    let is_stored = |name: &&String| {
+        *name != ID && *name != id_name && !extras.iter().any(|field| name.eq_ignore_ascii_case(&field.name))
+    };
+    let named: Vec<String> = request.columns.iter().filter(is_stored).cloned().collect();
     let columns = if named.is_empty() && !request.columns.is_empty() {
         Vec::new()
     } else {
         table.columns_named(&named)?
     };
     let mut fields: Vec<Field> = columns.iter().map(|at| Field::column(table, *at, request.format)).collect();
+    fields.extend(extras);
     let plain = match request.format {
         Format::Npy if request.columns.len() == 1 => fields.len() == 1,
         Format::Npy => {
-            request.columns.is_empty() && request.tensor_shape.is_some() && request.score.is_none()
+            request.columns.is_empty()
+                && request.tensor_shape.is_some()
+                && request.score.is_none()
+                && labels.is_none()
         }
         _ => false,
     };
@@ -123,6 +147,20 @@ pub(super) fn choose(table: &Table, request: &ExportOptions) -> Result<Vec<Field
     fields[..=vector].rotate_right(1);
     fields.insert(1, id);
     Ok(fields)
+}
+
+/// The fields that are not stored: a tensor's row numbers, and labels.
+fn extras(table: &Table, labels: Option<&Labels>) -> Vec<Field> {
+    let is_taken =
+        |name: &str| [ID, ROW].contains(&name) || table.columns().any(|(_, column)| column.name == name);
+    let label = |(number, heading): (usize, &String)| {
+        let name = if is_taken(heading) { format!("labels/{heading}") } else { heading.clone() };
+        Field::scalar(&name, DType::String, Origin::Label(number))
+    };
+    let row = (table.id_kind != IdKind::Stored).then(|| Field::scalar(ROW, DType::Int64, Origin::Row));
+    row.into_iter()
+        .chain(labels.iter().flat_map(|labels| labels.headings.iter().enumerate().map(label)))
+        .collect()
 }
 
 /// The columns that `fields` are read from, in their order.

@@ -13,6 +13,7 @@ mod rows;
 mod sink;
 mod text;
 mod thrift;
+mod weights;
 mod writer;
 mod zip;
 
@@ -24,9 +25,11 @@ pub use request::{ExportOptions, Format, Share};
 use rows::Rows;
 use serde::{Deserialize, Serialize};
 pub use sink::{Sink, Splice, Splicer};
+pub use weights::{WeightsReport, write_weights};
 use writer::FileWriter;
 pub use zip::Zip;
 
+use crate::ids::Labels;
 use crate::rows::align::{self, Aligned};
 use crate::rows::{Selection, batch, prepare};
 use crate::run::Context;
@@ -63,12 +66,22 @@ impl ExportReport {
     }
 }
 
+/// What an export is called in its sink.
+#[derive(Clone, Copy)]
+enum Naming<'a> {
+    /// It is this file.
+    File(&'a str),
+    /// It is an `.npy` file for each field, whose name starts so.
+    Arrays(&'a str),
+}
+
 /// An export that is ready to be written.
 pub struct ExportPlan {
     table: Arc<Table>,
     selection: Arc<Selection>,
     request: ExportOptions,
     fields: Vec<Field>,
+    labels: Option<Arc<Labels>>,
     /// The stored rows among which the selected ones go out.
     windows: Vec<Span>,
     left_out: Vec<String>,
@@ -83,11 +96,13 @@ impl ExportPlan {
         table: Arc<Table>,
         selection: Selection,
         request: ExportOptions,
+        labels: Option<Arc<Labels>>,
     ) -> Result<Self> {
         if request.per_partition && request.format == Format::Projector {
             bail!(BadRequest, "the Embedding Projector takes one pair of files, not one for each partition");
         }
-        let fields = fields::choose(&table, &request)?;
+        let table = prepare::by_value(table);
+        let fields = fields::choose(&table, &request, labels.as_deref())?;
         let table = prepare::for_scan(context, table).await?;
         let windows = rows::windows(&table, &request)?;
         let mut export = Self {
@@ -95,6 +110,7 @@ impl ExportPlan {
             selection: Arc::new(selection),
             request,
             fields,
+            labels,
             windows,
             left_out: Vec::new(),
             _aligned: None,
@@ -194,6 +210,15 @@ impl ExportPlan {
 
     /// Writes the files.
     pub async fn write(&self, context: &Context, sink: &mut dyn Sink) -> Result<ExportReport> {
+        self.write_as(context, sink, Naming::File("")).await
+    }
+
+    async fn write_as(
+        &self,
+        context: &Context,
+        sink: &mut dyn Sink,
+        naming: Naming<'_>,
+    ) -> Result<ExportReport> {
         let mut writer = FileWriter { export: self, context, notes: self.notes() };
         let store = self.table.primary();
         let columns = self.columns();
@@ -215,7 +240,10 @@ impl ExportPlan {
                 writer.file(sink, &name, windows).await?;
             }
         } else {
-            writer.file(sink, "", &self.windows).await?;
+            match naming {
+                Naming::File(name) => writer.file(sink, name, &self.windows).await?,
+                Naming::Arrays(prefix) => writer.arrays(sink, prefix, &self.windows).await?,
+            }
         }
         context.confirmed(self.verify(context)).await?;
         let rows = self.rows_in(&self.windows);

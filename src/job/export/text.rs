@@ -51,7 +51,9 @@ pub(super) fn json_lines(fields: &[Field], columns: &[BatchColumn], rows: usize)
                 Origin::Id if field.dtype.size().is_some() => {
                     _ = write!(out, "\"{}\"", column.values.get(row))
                 }
-                Origin::Id | Origin::Score => json(column.values.get(row), &mut out),
+                Origin::Id | Origin::Score | Origin::Row | Origin::Label(_) => {
+                    json(column.values.get(row), &mut out)
+                }
                 _ if !column.has(row) => out.extend_from_slice(b"null"),
                 _ => {
                     out.push(b'[');

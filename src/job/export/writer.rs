@@ -52,22 +52,28 @@ impl FileWriter<'_> {
             },
             Format::Npz => {
                 let mut zip = Zip::new(sink);
-                for field in fields {
-                    zip.start(&format!("{}.npy", field.name)).await?;
-                    let missing = self.array(&mut zip, windows, std::slice::from_ref(field)).await?;
-                    if let Some(name) = missing
-                        && let Origin::Column(at) = field.origin
-                    {
-                        self.note(format!(
-                            "Some rows have no {name}. They hold zeros, and {name}.present marks the others."
-                        ));
-                        zip.start(&format!("{name}.present.npy")).await?;
-                        self.array(&mut zip, windows, &[Field::presence(at)]).await?;
-                    }
-                }
+                self.arrays(&mut zip, "", windows).await?;
                 zip.finish().await
             }
         }
+    }
+
+    /// Writes an `.npy` file for each field, with `prefix` before its name.
+    pub async fn arrays(&mut self, sink: &mut dyn Sink, prefix: &str, windows: &[Span]) -> Result<()> {
+        for field in &self.export.fields {
+            sink.start(&format!("{prefix}{}.npy", field.name)).await?;
+            let missing = self.array(sink, windows, std::slice::from_ref(field)).await?;
+            if let Some(name) = missing
+                && let Origin::Column(at) = field.origin
+            {
+                self.note(format!(
+                    "Some rows have no {name}. They hold zeros, and {name}.present marks the others."
+                ));
+                sink.start(&format!("{prefix}{name}.present.npy")).await?;
+                self.array(sink, windows, &[Field::presence(at)]).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn text(
@@ -130,11 +136,15 @@ impl FileWriter<'_> {
         let ExportPlan { table, selection, .. } = self.export;
         let rows = self.export.rows_in(windows);
         let columns = fields::columns(fields);
-        let tasks = rows.tasks(&columns, encoding.task_bytes(table, &columns));
+        // Labels take memory too, and are not among the bytes that a task is sized by.
+        let shrink =
+            1 + fields.iter().filter(|field| matches!(field.origin, Origin::Label(_))).count() as u64;
+        let tasks = rows.tasks(&columns, encoding.task_bytes(table, &columns) / shrink);
         let round = Encode {
             table: table.clone(),
             selection: rows.narrowed().unwrap_or(selection.clone()),
             fields: fields.into(),
+            labels: self.export.labels.clone(),
             encoding,
             tasks,
         };

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::array::{Array, DType, Keys};
+use crate::array::{Array, DType, KeySet, Keys};
+use crate::job::map::Axis;
 use crate::kernel::{self, Decoder, Real, with_numbers};
 use crate::rows::batch::Batch;
 use crate::run::{Context, plan};
-use crate::table::{ColumnAt, Span, Table};
+use crate::table::{ColumnAt, Role, Span, Table};
 
 /// The bytes of a column with its own ids that are joined at a time.
 const JOINED_BYTES: u64 = 4 << 20;
@@ -43,7 +44,7 @@ impl Metric {
 }
 
 /// Something to measure of each row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Measure {
     Id,
     Norm(ColumnAt),
@@ -57,6 +58,21 @@ pub(crate) enum Measure {
     /// How long before this step or time the row was updated.
     Age(ColumnAt, i64),
     Likeness(ColumnAt, Metric, Vec<f64>),
+    /// The greatest element less the least.
+    Spread(ColumnAt),
+    /// The place along a principal component.
+    Place(ColumnAt, Axis),
+    /// The figure that is listed for the id, if any is.
+    Listed(Arc<ListedFigures>),
+    /// 1 if each word is in the id's own text or the id is in that word's set, and else 0.
+    Words(Arc<Vec<(String, KeySet)>>),
+}
+
+/// A figure for each of some ids.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ListedFigures {
+    pub ids: KeySet,
+    pub figures: Vec<f64>,
 }
 
 /// A float's key; NaN has none.
@@ -69,12 +85,14 @@ impl Measure {
     pub fn columns(&self) -> Vec<ColumnAt> {
         use Measure as M;
         match self {
-            M::Id => Vec::new(),
+            M::Id | M::Listed(_) | M::Words(_) => Vec::new(),
             M::NotFinite(columns) => columns.clone(),
             M::Norm(at)
             | M::Element(at, _)
             | M::Each(at)
             | M::Peak(at)
+            | M::Spread(at)
+            | M::Place(at, _)
             | M::Age(at, _)
             | M::Likeness(at, ..) => vec![*at],
         }
@@ -84,7 +102,7 @@ impl Measure {
     pub(crate) fn is_integer(&self, table: &Table) -> bool {
         match self {
             Self::Element(at, _) | Self::Each(at) => table.column(*at).dtype == DType::Int64,
-            other => *other == Self::Id,
+            other => matches!(other, Self::Id),
         }
     }
 
@@ -105,7 +123,7 @@ impl Measure {
             [] => {
                 let each = |step: Span, keys: &Keys| {
                     let first = (step.rows.start - span.rows.start) as usize;
-                    (first..).zip(&keys.codes).for_each(|(row, id)| visit(row, Some(*id)))
+                    (0..keys.len()).for_each(|index| visit(first + index, self.of_id(keys, index)))
                 };
                 plan::scan_keys(&context.reader, table.primary(), span, each).await
             }
@@ -120,6 +138,24 @@ impl Measure {
                 sums.into_iter().enumerate().for_each(|(row, sum)| visit(row, float_key(sum.into())));
                 Ok(())
             }
+        }
+    }
+
+    /// The key of the id at `index` of `keys`, for a measure that needs no column.
+    #[inline]
+    fn of_id(&self, keys: &Keys, index: usize) -> Option<i64> {
+        match self {
+            Self::Listed(listed) => float_key(listed.figures[listed.ids.find(keys, index)?]),
+            Self::Words(words) => {
+                let own = keys
+                    .text_of(index)
+                    .map(|text| String::from_utf8_lossy(text).to_lowercase())
+                    .unwrap_or_default();
+                let has =
+                    |(word, ids): &(String, KeySet)| own.contains(word) || ids.find(keys, index).is_some();
+                float_key(u8::from(words.iter().all(has)).into())
+            }
+            _ => Some(keys.codes[index]),
         }
     }
 
@@ -207,11 +243,21 @@ fn figures<T: Real>(measure: &Measure, values: &[T], row: &[f64], [out, spare]: 
         values.chunks_exact(row.len().max(1)).map(|row| row.iter().map(|value| -> f64 { (*value).into() }))
     };
     let root = |out: &mut Vec<f64>| out.iter_mut().for_each(|figure| *figure = figure.sqrt());
-    if !matches!(measure, Measure::Norm(_) | Measure::Likeness(..)) {
+    if !matches!(measure, Measure::Norm(_) | Measure::Likeness(..) | Measure::Place(..)) {
         out.clear();
     }
     match measure {
-        Measure::Id | Measure::Each(_) => out.extend(rows().flatten()),
+        Measure::Id | Measure::Listed(_) | Measure::Words(_) | Measure::Each(_) => {
+            out.extend(rows().flatten())
+        }
+        Measure::Spread(_) => out.extend(rows().map(|row| {
+            let (least, greatest, sum) = row
+                .fold((f64::INFINITY, f64::NEG_INFINITY, 0.0), |(least, greatest, sum), value| {
+                    (value.min(least), value.max(greatest), sum + value)
+                });
+            if f64::is_nan(sum) { f64::NAN } else { greatest - least }
+        })),
+        Measure::Place(_, axis) => axis.places(values, out),
         Measure::Element(_, element) => out.extend(rows().filter_map(|mut row| row.nth(*element))),
         Measure::Peak(_) => {
             out.extend(rows().map(|row| {
@@ -240,14 +286,14 @@ fn figures<T: Real>(measure: &Measure, values: &[T], row: &[f64], [out, spare]: 
             out.iter_mut().zip(spare).for_each(|(dot, squared)| *dot /= (*squared * vector_squared).sqrt());
         }
     }
-    if matches!(measure, Measure::Likeness(..)) {
+    if matches!(measure, Measure::Likeness(..) | Measure::Place(..)) {
         // A row with an infinity in it is near nothing.
         out.iter_mut().for_each(|figure| *figure = if figure.is_finite() { *figure } else { f64::NAN });
     }
 }
 
 /// A measure, and the keys that pass.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Condition {
     pub measure: Measure,
     pub keys: RangeInclusive<i64>,
@@ -259,6 +305,18 @@ impl Condition {
     /// `measure`, which is not an integer one, from `least` up.
     pub(crate) fn at_least(measure: Measure, least: f64) -> Self {
         Self { measure, keys: float_key(least).unwrap_or(0)..=i64::MAX, negated: false }
+    }
+
+    /// The conditions under which no slot of a row shows a gradient: each still has one value in every dimension.
+    /// There are none if the table has no slot that could tell.
+    pub(crate) fn untrained(table: &Table) -> Vec<Self> {
+        let slots = table
+            .columns()
+            .filter(|(_, column)| column.role == Role::Slot && column.dtype.is_float() && column.width() > 1);
+        let zero = float_key(0.0).unwrap_or(0);
+        slots
+            .map(|(at, _)| Self { measure: Measure::Spread(at), keys: zero..=zero, negated: false })
+            .collect()
     }
 
     /// Clears the flag of each row in `span` that fails.

@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 pub use measure::Metric;
-pub(crate) use measure::{Condition, Measure};
+pub(crate) use measure::{Condition, ListedFigures, Measure};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::lookup::{self, Answer, Status};
+use super::map::Components;
 use super::stats;
-use crate::array::Id;
+use crate::array::{DType, Id, KeySet};
+use crate::ids::Labels;
 use crate::kernel::{Decoder, Real, with_numbers};
 use crate::rows::{Selection, align, batch};
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
-use crate::table::{ColumnAt, Counting, Role, Span, Table};
+use crate::table::{ColumnAt, Counting, KeyedBy, Role, Span, Table};
 use crate::{Error, Result, bail, error, limits};
 
 /// A task keeps a flag for each of its rows.
@@ -31,6 +33,39 @@ pub struct Criteria {
     pub filter: String,
     /// How to rank them. Without this they stay in stored order.
     pub ranking: Option<Ranking>,
+    /// Words that a row's labels or its own key must all have, in any letter case.
+    pub search: String,
+    /// For neighbours: the table that has the id, if that is another.
+    pub origin: Option<(String, KeyedBy)>,
+    /// For neighbours: whether their optimizer state is shown.
+    pub with_slots: bool,
+}
+
+impl Criteria {
+    /// Whether it asks for the neighbours of an id.
+    pub fn is_for_neighbours(&self) -> bool {
+        matches!(self.ranking, Some(Ranking { by: By::Nearest(..), .. }))
+    }
+
+    /// Whether it measures rows along the principal components.
+    pub(crate) fn needs_components(&self) -> bool {
+        let ranked = self.ranking.as_ref().and_then(|ranking| ranking.by.score_name()).unwrap_or_default();
+        let mut words = self.filter.split(|c: char| !c.is_alphanumeric() && c != '_').chain([ranked]);
+        words.any(|word| word.eq_ignore_ascii_case("pc1") || word.eq_ignore_ascii_case("pc2"))
+    }
+}
+
+/// What [`Criteria`] may refer to, besides their table.
+#[derive(Default)]
+pub struct Inputs {
+    /// The checkpoint's step, for ages.
+    pub step: Option<u64>,
+    /// The labels of the table's ids.
+    pub labels: Option<Arc<Labels>>,
+    /// The table that [`Criteria::origin`] names.
+    pub origin: Option<Arc<Table>>,
+    /// The table's principal components.
+    pub components: Option<Components>,
 }
 
 /// The top rows by some measure.
@@ -86,16 +121,17 @@ struct RankKey {
     except: Vec<u64>,
 }
 
-/// Runs `query` on `table`, whose live rows are counted. `step` is the checkpoint's, for ages.
+/// Runs `query` on `table`, whose live rows are counted.
 pub async fn run(
     context: &Context,
     table: &Arc<Table>,
     query: &Criteria,
-    step: Option<u64>,
+    inputs: &Inputs,
 ) -> Result<Matches> {
-    let (mut conditions, partition) = parse::filter(table, &query.filter)?;
+    let (mut conditions, partition) = parse::filter(table, &query.filter, inputs)?;
+    conditions.extend(search(table, &query.search, inputs.labels.as_deref())?);
     let mut order = match &query.ranking {
-        Some(ranking) => Some(order(context, table, ranking).await?),
+        Some(ranking) => Some(order(context, table, ranking, inputs).await?),
         None => None,
     };
     for condition in &conditions {
@@ -109,9 +145,7 @@ pub async fn run(
         .map(|condition| &mut condition.measure)
         .chain(order.as_mut().map(|order| &mut order.measure))
     {
-        if let Measure::Age(at, now) = measure {
-            *now = stats::now(context, table, *at, step).await.unwrap_or(0);
-        }
+        date(context, table, measure, inputs).await;
     }
     let store = table.primary();
     if conditions.is_empty() && order.is_none() && partition.is_none() {
@@ -123,6 +157,44 @@ pub async fn run(
     let partitions = runs.clone().map(|run| store.runs[run].partition);
     let aligned = align::partitions(context, table, &columns, partitions).await?;
     Ok(select(context, &aligned.table, conditions, order, runs.map(|run| store.span(run)).collect()).await)
+}
+
+/// Tells a measure of age what to count back from.
+async fn date(context: &Context, table: &Arc<Table>, measure: &mut Measure, inputs: &Inputs) {
+    if let Measure::Age(at, now) = measure {
+        *now = stats::now(context, table, *at, inputs.step).await.unwrap_or(0);
+    }
+}
+
+/// The measure called `name`, which gives one figure for each row.
+pub(crate) async fn measure(
+    context: &Context,
+    table: &Arc<Table>,
+    name: &str,
+    inputs: &Inputs,
+) -> Result<Measure> {
+    let mut measure = parse::ranking(table, name, inputs)?;
+    require_true_counts(table, &measure, |counts| counts.caveat().is_none())?;
+    date(context, table, &mut measure, inputs).await;
+    Ok(measure)
+}
+
+/// The condition that a row's labels or key have all the words in `text`, if that has any.
+fn search(table: &Table, text: &str, labels: Option<&Labels>) -> Result<Option<Condition>> {
+    let words = text.split_whitespace().map(str::to_lowercase);
+    let with_ids = |word: String| {
+        let ids = labels.map(|labels| labels.ids_with(&word)).unwrap_or_default();
+        (word, KeySet::from(ids))
+    };
+    let words: Vec<_> = words.map(with_ids).collect();
+    if !words.is_empty() && labels.is_none() && table.key != DType::String {
+        bail!(
+            BadRequest,
+            "{} has no text to search: its ids are numbers. Give it labels",
+            table.shown_name()
+        );
+    }
+    Ok((!words.is_empty()).then(|| Condition::at_least(Measure::Words(Arc::new(words)), 1.0)))
 }
 
 fn measures<'a>(
@@ -158,38 +230,58 @@ fn unrecorded(table: &Table, measure: &Measure, spans: &[Span]) -> Option<Error>
     ))
 }
 
-async fn order(context: &Context, table: &Arc<Table>, Ranking { by, count }: &Ranking) -> Result<RankKey> {
+async fn order(
+    context: &Context,
+    table: &Arc<Table>,
+    Ranking { by, count }: &Ranking,
+    inputs: &Inputs,
+) -> Result<RankKey> {
     limits::check("ranked rows", *count, limits::RANKED)?;
     let (measure, ascending, except) = match by {
         By::Largest(name) | By::Smallest(name) => {
-            (parse::ranking(table, name)?, matches!(by, By::Smallest(_)), Vec::new())
+            (parse::ranking(table, name, inputs)?, matches!(by, By::Smallest(_)), Vec::new())
         }
         By::Nearest(id, metric) => {
-            let sought = lookup::search(context, table, std::slice::from_ref(id)).await?;
-            let answer = lookup::answers(context, table, &sought).await.collect::<Vec<_>>().remove(0);
-            (likeness(table, answer, *metric)?, *metric == Metric::Distance, sought[0].rows.copies.clone())
+            let origin = inputs.origin.as_ref().unwrap_or(table);
+            let found = lookup::search(context, origin, std::slice::from_ref(id)).await?;
+            let answer =
+                lookup::answers(context, &found.table, &found.sought).await.collect::<Vec<_>>().remove(0);
+            let except = match &answer.way {
+                _ if origin.name != table.name => Vec::new(),
+                Some(way) => way.rows().iter().flat_map(|row| table.positions_of_row(*row)).collect(),
+                None => found.sought[0].rows.copies.clone(),
+            };
+            (likeness(table, origin, answer, *metric)?, *metric == Metric::Distance, except)
         }
     };
     Ok(RankKey { measure, ascending, count: *count as usize, except })
 }
 
-fn likeness(table: &Table, answer: Answer, metric: Metric) -> Result<Measure> {
-    let at = table.column_for(&[Role::Values]).filter(|at| table.column(*at).dtype.is_real());
-    let at =
-        at.ok_or_else(|| error!(BadRequest, "{} has no column of real numbers to compare", table.name))?;
+/// The nearness of the rows of `table` to `answer`, which is from `origin`.
+fn likeness(table: &Table, origin: &Table, answer: Answer, metric: Metric) -> Result<Measure> {
+    let (at, theirs) = (table.vectors()?, origin.vectors()?);
+    let [width, their_width] = [table.column(at), origin.column(theirs)].map(|column| column.width());
+    if width != their_width {
+        bail!(
+            BadRequest,
+            "rows of {} have {their_width} values and those of {} have {width}, so they cannot be compared",
+            origin.shown_name(),
+            table.shown_name()
+        );
+    }
     let id = &answer.id;
     let cell = answer
         .row
         .as_ref()
         .filter(|row| row.key.undamaged().is_some())
-        .and_then(|row| row.cells.get(at.column));
+        .and_then(|row| row.cells.get(theirs.column));
     let Some(array) = cell.and_then(|cell| cell.undamaged()).filter(|_| answer.status != Status::Absent)
     else {
         bail!(
             NotFound,
             "{id} is {} in {}, so it has no neighbours. {}",
             answer.status.name(),
-            table.name,
+            origin.shown_name(),
             answer.reason.unwrap_or_default()
         );
     };

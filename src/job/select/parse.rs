@@ -1,5 +1,6 @@
 //! Filters and measures, from text.
 
+use super::Inputs;
 use super::measure::{Condition, Measure, float_key};
 use crate::array::DType;
 use crate::ids::{Parsed, Spelling};
@@ -9,7 +10,7 @@ use crate::{Result, bail, error};
 const OPERATORS: [&str; 7] = ["<=", ">=", "==", "!=", "<", ">", "="];
 
 /// The conditions in `text`, and the partition that it names, if any.
-pub(super) fn filter(table: &Table, text: &str) -> Result<(Vec<Condition>, Option<usize>)> {
+pub(super) fn filter(table: &Table, text: &str, inputs: &Inputs) -> Result<(Vec<Condition>, Option<usize>)> {
     let mut conditions = Vec::new();
     let mut partition = None;
     let text = text.replace(" AND ", " and ").replace("&&", " and ");
@@ -29,6 +30,18 @@ pub(super) fn filter(table: &Table, text: &str) -> Result<(Vec<Condition>, Optio
                 })?);
                 continue;
             }
+            ([name], []) if name.eq_ignore_ascii_case("untrained") => {
+                let untrained = Condition::untrained(table);
+                if untrained.is_empty() {
+                    bail!(
+                        BadRequest,
+                        "{} has no optimizer state that could tell which rows were trained",
+                        table.shown_name()
+                    );
+                }
+                conditions.extend(untrained);
+                continue;
+            }
             ([name], []) if name.to_lowercase().starts_with("nonfinite") => (name, vec![(">".into(), "0")]),
             ([name, number], [operator]) => (name, vec![(operator.to_string(), *number)]),
             ([low, name, high], [first @ ("<" | "<="), second @ ("<" | "<=")]) => {
@@ -39,7 +52,7 @@ pub(super) fn filter(table: &Table, text: &str) -> Result<(Vec<Condition>, Optio
                 "expected a condition such as `norm > 5`, `0 <= values[3] < 1` or `nonfinite`, found {clause:?}. Join several with `and`"
             ),
         };
-        let measure = measure(table, name)?;
+        let measure = measure(table, name, inputs)?;
         let (mut low, mut high) = (i128::from(i64::MIN), i128::from(i64::MAX));
         for (operator, number) in &bounds {
             // The greatest key that is at most the number, and the least that is at least it.
@@ -77,7 +90,7 @@ fn split(mut clause: &str) -> (Vec<&str>, Vec<&'static str>) {
 }
 
 fn keys_around(table: &Table, measure: &Measure, number: &str) -> Result<(i128, i128)> {
-    if *measure == Measure::Id {
+    if matches!(measure, Measure::Id) {
         let id = Parsed::one(number, Spelling::Integers)?.code();
         return Ok((id.into(), id.into()));
     }
@@ -102,8 +115,8 @@ fn keys_around(table: &Table, measure: &Measure, number: &str) -> Result<(i128, 
 }
 
 /// A measure that gives one figure for each row.
-pub(super) fn ranking(table: &Table, name: &str) -> Result<Measure> {
-    match measure(table, name.trim())? {
+pub(crate) fn ranking(table: &Table, name: &str, inputs: &Inputs) -> Result<Measure> {
+    match measure(table, name.trim(), inputs)? {
         Measure::Each(at) if table.column(at).width() != 1 => {
             bail!(
                 BadRequest,
@@ -114,7 +127,7 @@ pub(super) fn ranking(table: &Table, name: &str) -> Result<Measure> {
     }
 }
 
-fn measure(table: &Table, name: &str) -> Result<Measure> {
+fn measure(table: &Table, name: &str, inputs: &Inputs) -> Result<Measure> {
     let numeric = |at: ColumnAt| match table.column(at) {
         column if column.dtype.size().is_some() => Ok(at),
         column => Err(error!(BadRequest, "{} holds {}, not numbers", column.name, column.dtype)),
@@ -133,6 +146,9 @@ fn measure(table: &Table, name: &str) -> Result<Measure> {
             bail!(BadRequest, "{} has string keys, which have no order here", table.name)
         }
         "id" => Measure::Id,
+        axis @ ("pc1" | "pc2") if let Some(components) = &inputs.components => {
+            Measure::Place(components.column, components.axes[usize::from(axis == "pc2")].clone())
+        }
         "norm" => Measure::Norm(column(argument)?),
         "nonfinite" if argument.is_empty() => {
             let floats =
@@ -156,7 +172,7 @@ fn measure(table: &Table, name: &str) -> Result<Measure> {
                 )
             }
             None => Measure::Each(column(name).map_err(|reason| {
-                error!(BadRequest, "{reason}. Other measures are id, norm, age and nonfinite")
+                error!(BadRequest, "{reason}. Other measures are id, norm, age, pc1, pc2 and nonfinite")
             })?),
         },
     })

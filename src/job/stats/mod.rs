@@ -3,6 +3,7 @@
 mod report;
 mod tally;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -11,9 +12,11 @@ use serde::{Deserialize, Serialize};
 use tally::Tallier;
 pub(crate) use tally::Tally;
 
+use crate::rows::prepare;
+use crate::run::table_jobs::{self, TableJob};
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
-use crate::table::{ColumnAt, Role, Span, Table};
+use crate::table::{ColumnAt, Role, Run, Span, Table};
 use crate::{Error, Result};
 
 /// Is offered a result so far, which is worked out only if it is taken.
@@ -49,6 +52,39 @@ pub async fn of(
     }
     let scanned = scan(context, table, &timed, &|so_far| partial(&|| Stats::new(table, &so_far()))).await;
     Stats::new(table, &scanned).with_ids(context, table, &scanned).await
+}
+
+/// The statistics of every column of each of `tables`, in order.
+pub async fn of_all(context: &Context, tables: Vec<Arc<Table>>, step: Option<u64>) -> Vec<Result<Stats>> {
+    let mut all = BTreeMap::new();
+    let jobs = tables.into_iter().map(|table| TableSummary { table, step });
+    table_jobs::run(
+        context,
+        jobs,
+        async |job| job.run(context).await,
+        |number, stats| _ = all.insert(number, stats.flatten()),
+    )
+    .await;
+    all.into_values().collect()
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TableSummary {
+    table: Arc<Table>,
+    step: Option<u64>,
+}
+
+impl TableJob for TableSummary {
+    type Output = Result<Stats>;
+
+    fn cells(&self) -> Vec<&Cells> {
+        self.table.stores.iter().flat_map(|store| &store.runs).flat_map(Run::all_cells).collect()
+    }
+
+    async fn run(&self, context: &Context) -> Result<Stats> {
+        let table = prepare::for_scan(context, self.table.clone()).await?;
+        Ok(of(context, &table, &table.columns_named(&[])?, self.step, &|_| {}).await)
+    }
 }
 
 /// What a column of versions or timestamps counts ages back from: the checkpoint's step, or the column's latest

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::sheets::{Attached, Purpose};
 use ckptscope::engine::queries::steps::StepList;
 use ckptscope::engine::views::entries::Entry;
 use ckptscope::engine::views::overview::Overview;
@@ -27,11 +28,16 @@ pub struct Env {
     /// To be called when a check has ended.
     pub on_checked: Callback<()>,
     pub set_types: Callback<Types>,
+    pub attached: Attached,
+    pub set_attached: Callback<Attached>,
+    /// Attaches a file to the table in view.
+    pub add_sheet: Callback<(web_sys::File, Option<Purpose>)>,
 }
 
 impl PartialEq for Env {
     fn eq(&self, other: &Self) -> bool {
         (&self.router, &self.at, &self.entry) == (&other.router, &other.at, &other.entry)
+            && self.attached == other.attached
             && self.checked.as_ref().map(Rc::as_ptr) == other.checked.as_ref().map(Rc::as_ptr)
             && Rc::ptr_eq(&self.steps, &other.steps)
             && Rc::ptr_eq(&self.overview, &other.overview)
@@ -52,8 +58,11 @@ impl Env {
         self.steps.steps.len() > 1
     }
 
+    /// The table called `name`, with its labels.
     pub fn table(&self, name: &str) -> TableAt {
-        self.at.table(name)
+        let labels =
+            self.attached.labels.iter().find(|(table, _)| table == name).map(|(_, labels)| labels.clone());
+        TableAt { labels, ..self.at.table(name) }
     }
 
     /// A link to `route`.

@@ -8,12 +8,14 @@ mod read_failure;
 mod remote;
 mod route;
 mod saving;
+mod sheets;
 mod shell;
 mod steps;
 mod theme;
 mod views;
 mod widgets;
 
+use self::sheets::{Purpose, Sheet};
 use ask::use_query;
 use ckptscope::engine::views::overview::Sample;
 use ckptscope::{Error, ErrorKind, error};
@@ -23,6 +25,7 @@ use files::DroppedFiles;
 use read_failure::ReadFailure;
 use route::{Route, use_router};
 use shell::Shell;
+use std::rc::Rc;
 use steps::{use_step_in_view, use_steps};
 use views::start::Start;
 use web_sys::{HtmlElement, HtmlInputElement};
@@ -53,7 +56,20 @@ fn App() -> Html {
     let dragging = use_state_eq(|| false);
     let wants_sample = use_state(|| false);
     let pickers = [use_node_ref(), use_node_ref()];
-    let add = {
+    let sheet = use_state(|| None::<Rc<Sheet>>);
+    let is_at_matrix = use_mut_ref(|| false);
+    let add_sheet = {
+        let (sheet, failure) = (sheet.setter(), failure.setter());
+        Callback::from(move |(file, purpose): (web_sys::File, Option<Purpose>)| {
+            let (sheet, failure) = (sheet.clone(), failure.clone());
+            wasm_bindgen_futures::spawn_local(async move {
+                let read = Sheet::read(&file, purpose).await;
+                failure.set(read.as_ref().err().cloned());
+                sheet.set(read.ok().map(Rc::new));
+            });
+        })
+    };
+    let add_files = {
         let (drops, failure) = (drops.clone(), failure.clone());
         Callback::from(move |files: DroppedFiles| {
             let (drops, failure) = (drops.clone(), failure.clone());
@@ -71,12 +87,19 @@ fn App() -> Html {
     };
     let sample = use_query(wants_sample.then_some(Sample));
     {
-        let (add, wants_sample) = (add.clone(), wants_sample.clone());
+        let (add, wants_sample, sheet) = (add_files.clone(), wants_sample.clone(), sheet.setter());
         let made = sample.reply.clone();
         use_effect_with(made.is_some(), move |_| {
             if let Some(made) = made {
                 wants_sample.set(false);
-                add.emit(files::made_of(&made));
+                add.emit(files::made_of(&made.files));
+                let (table, name, text) = made.labels.clone();
+                sheet.set(Some(Rc::new(Sheet {
+                    name,
+                    text,
+                    table: Some(table),
+                    purpose: Some(Purpose::Labels),
+                })));
             }
         });
     }
@@ -85,7 +108,14 @@ fn App() -> Html {
     // Odd for dropped files and even for addresses, so that no two sources have one number.
     let source = if has_files { Some(2 * *closings + 1) } else { remote.epoch.map(|epoch| 2 * epoch) };
     let listed = use_steps(source, *drops.borrow());
-    let in_view = use_step_in_view(&router, listed.steps.as_ref());
+    let in_view = use_step_in_view(&router, listed.steps.as_ref(), &is_at_matrix);
+    let add = {
+        let (add_sheet, is_open) = (add_sheet.clone(), in_view.step.is_some());
+        Callback::from(move |files: DroppedFiles| match sheets::among(&files).filter(|_| is_open) {
+            Some(file) => add_sheet.emit((file.clone(), None)),
+            None => add_files.emit(files),
+        })
+    };
     let pick = |picker: NodeRef| {
         Callback::from(move |_| {
             if let Some(picker) = picker.cast::<HtmlElement>() {
@@ -94,9 +124,10 @@ fn App() -> Html {
         })
     };
     let close = {
-        let router = router.clone();
+        let (router, sheet) = (router.clone(), sheet.setter());
         Callback::from(move |_| {
             client::close();
+            sheet.set(None);
             drops.take();
             closings.set(*closings + 1);
             router.go(Route::default());
@@ -153,7 +184,7 @@ fn App() -> Html {
         .map(|notice| html! { <div class="notice warning" role="alert">{ widgets::name(notice) }</div> });
     let body = match listed.steps.clone().filter(|steps| !steps.steps.is_empty()) {
         Some(steps) => html! {
-            <Shell {router} {steps} step={in_view.step.clone()} {intake} controls={remote.controls}>
+            <Shell {router} {steps} step={in_view.step.clone()} {intake} controls={remote.controls} {sheet} {add_sheet} {is_at_matrix}>
                 { failure }
                 if has_files { { looking } }
                 { notice }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ckptscope::array::Id;
+use ckptscope::ids::{Parsed, Spelling};
+use ckptscope::table::KeyedBy;
 use gloo::events::EventListener;
 use gloo::utils::{history, window};
 use web_sys::UrlSearchParams;
@@ -12,7 +14,9 @@ use yew::prelude::*;
 /// Longer values, such as thousands of ids, stay in the history entry but out of the address.
 const LONGEST_IN_ADDRESS: usize = 50_000;
 /// What stays when the user moves to another table or page.
-const LASTING: &[&str] = &["source", "step", "ids", "features", "since", "tolerance"];
+const LASTING: &[&str] = &["source", "step", "ids", "features", "since", "tolerance", "model"];
+/// The fields that hold ids, or refer to rows by number.
+const ABOUT_IDS: [&str; 5] = ["ids", "id", "near", "row", "where"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Route(BTreeMap<String, Rc<str>>);
@@ -26,16 +30,52 @@ impl Route {
             let pair = js_sys::Array::from(&pair);
             Some((pair.get(0).as_string()?, pair.get(1).as_string()?.into()))
         };
-        Self(pairs.iter().filter_map(pair).collect())
+        let mut fields: BTreeMap<String, Rc<str>> = pairs.iter().filter_map(pair).collect();
+        fields.retain(|_, value| !value.is_empty());
+        Self(fields)
     }
 
     fn current() -> Self {
         let kept = history().state().ok().and_then(|state| state.as_string());
-        Self::parse(
-            &kept.unwrap_or_else(|| {
-                window().location().hash().unwrap_or_default().trim_start_matches('#').into()
-            }),
-        )
+        match kept {
+            Some(kept) => Self::parse(&kept),
+            None => {
+                Self::parse(window().location().hash().unwrap_or_default().trim_start_matches('#')).migrated()
+            }
+        }
+    }
+
+    /// Whether it names ids of a table or tensor, and does not say what those are.
+    fn has_unstated_keys(&self) -> bool {
+        self.get("name").is_some()
+            && self.get("keys").is_none()
+            && ABOUT_IDS.iter().any(|name| self.get(name).is_some())
+    }
+
+    /// In version 1 of links a tensor's ids were always row numbers. Later links state what they are.
+    fn migrated(self) -> Self {
+        let are_numbers = |name: &str| {
+            self.get(name).is_none_or(|ids| Parsed::default().add_pasted(ids, Spelling::Integers).is_ok())
+        };
+        if self.has_unstated_keys() && ["ids", "id", "near"].into_iter().all(are_numbers) {
+            self.by_row()
+        } else {
+            self
+        }
+    }
+
+    /// What the ids of the matrix in view are.
+    pub fn keyed_by(&self) -> KeyedBy {
+        match (self.get("keys"), self.get("input")) {
+            (Some("rows"), _) => KeyedBy::RowNumbers,
+            (_, Some(input)) => KeyedBy::Input(input.into()),
+            _ => KeyedBy::Model,
+        }
+    }
+
+    /// This route, with row numbers as the ids of a tensor.
+    pub fn by_row(&self) -> Self {
+        self.with("keys", "rows")
     }
 
     fn text(&self, longest: usize) -> String {
@@ -45,7 +85,8 @@ impl Route {
     }
 
     pub fn href(&self) -> String {
-        format!("#{}", self.text(LONGEST_IN_ADDRESS))
+        let stated = if self.has_unstated_keys() { &self.with("keys", "values") } else { self };
+        format!("#{}", stated.text(LONGEST_IN_ADDRESS))
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -100,7 +141,8 @@ impl Route {
 
     /// Another tab of the same table, tensor or checkpoint.
     pub fn tab(&self, tab: &str) -> Self {
-        self.item(self.get("name").unwrap_or_default()).with("tab", tab)
+        let keep = |route: Self, name: &str| route.with(name, self.get(name).unwrap_or_default());
+        ["name", "keys", "input"].into_iter().fold(self.home(), keep).with("tab", tab)
     }
 }
 
@@ -124,6 +166,11 @@ impl Router {
     pub fn replace(&self, route: Route) {
         _ = history().replace_state_with_url(&route.text(usize::MAX).into(), "", Some(&route.href()));
         self.set.set(route);
+    }
+
+    /// Changes the current step as it is now, which may be later than this router's.
+    pub fn amend(&self, change: impl FnOnce(Route) -> Route) {
+        self.replace(change(Route::current()));
     }
 
     /// A handler that goes to `route`.

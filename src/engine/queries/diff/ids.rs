@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::sides;
 use crate::Result;
 use crate::engine::{CommandLine, Ids, Job, Pair, Query};
 use crate::job::diff::{self, CellDiff, IdDiff};
 use crate::json::{json_form, number};
+use crate::table::IdKind;
 
 /// Looks ids up in an old and a new table.
 #[derive(Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub struct DiffIds {
 pub struct ComparedIds {
     /// The table's name.
     pub table: String,
+    /// What the ids are.
+    pub id_kind: IdKind,
     /// The ids, in order.
     pub ids: Vec<IdDiff>,
 }
@@ -59,7 +63,7 @@ impl Query for DiffIds {
     }
 
     async fn answer(self, job: &Job) -> Result<ComparedIds> {
-        let tables = super::both_tables(job, &self.pair, &self.name).await?;
+        let tables = sides::tables(job, &sides::sides(job, &self.pair, &self.name).await?).await?;
         for column in self.pair.columns.iter().filter(|column| tables[0].column_named(column).is_err()) {
             tables[1].column_named(column)?;
         }
@@ -68,6 +72,7 @@ impl Query for DiffIds {
         job.note(&parsed.notes);
         Ok(ComparedIds {
             table,
+            id_kind: tables[1].sought_kind(),
             ids: diff::ids(&job.context, tables, &parsed.ids, &super::options(&self.pair)).await?,
         })
     }

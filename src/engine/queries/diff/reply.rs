@@ -4,9 +4,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::engine::Pair;
-use crate::job::diff::{ColumnDiff, DiffList, ItemPair, Movement, Mover, Structure, TableDiff, TensorDiff};
+use crate::job::diff::{
+    ChangeKind, ColumnDiff, DiffList, ItemPair, Movement, Mover, Structure, TableDiff, TensorDiff,
+};
 use crate::job::heatmap::{Block, Heatmap, Reduction};
 use crate::json::{self, json_form, number};
+use crate::table::IdKind;
 use crate::table::slice::Slice;
 use crate::{Error, Result};
 
@@ -16,6 +19,7 @@ use crate::{Error, Result};
 pub struct Compared {
     labels: [String; 2],
     columns: Vec<String>,
+    has_tolerance: bool,
     /// The tables of either.
     pub tables: Vec<ItemDiff<TableChanges>>,
     /// The other tensors.
@@ -52,6 +56,8 @@ pub enum ItemStatus {
     Removed,
     Changed,
     Equal,
+    Moved,
+    Renamed,
     NotCompared,
     Unknown,
 }
@@ -62,11 +68,18 @@ impl<T> ItemDiff<T> {
         self.content.as_ref().ok()?.as_ref()
     }
 
+    fn has_only(&self, kind: ChangeKind) -> bool {
+        let kinds = self.pair.changes.iter().map(|change| change.kind);
+        kinds.filter(|kind| *kind != ChangeKind::Repartitioned).eq([kind])
+    }
+
     fn status_given(&self, columns: &[String], content_differs: bool) -> ItemStatus {
         match (self.pair.present, &self.content) {
             ([false, _], _) => ItemStatus::Added,
             ([_, false], _) => ItemStatus::Removed,
             (_, Err(_)) => ItemStatus::Unknown,
+            (_, Ok(Some(_))) if !content_differs && self.has_only(ChangeKind::Moved) => ItemStatus::Moved,
+            (_, Ok(Some(_))) if !content_differs && self.has_only(ChangeKind::Renamed) => ItemStatus::Renamed,
             _ if content_differs || self.pair.differs(columns) => ItemStatus::Changed,
             (_, Ok(Some(_))) => ItemStatus::Equal,
             (_, Ok(None)) => ItemStatus::NotCompared,
@@ -75,11 +88,12 @@ impl<T> ItemDiff<T> {
 
     fn json_with(&self, status: ItemStatus, details: Value) -> Value {
         let error = self.content.as_ref().err().map(|reason| json!({ "error": reason })).unwrap_or_default();
-        json::merged([
-            json!({ "name": self.pair.name, "status": status, "structure": self.pair.changes }),
-            details,
-            error,
-        ])
+        let ItemPair { name, alias, old_name, id_kind, changes, .. } = &self.pair;
+        let input = if let IdKind::Values(input) = id_kind { Some(input) } else { None };
+        let names = [("alias", alias.as_ref()), ("old_name", old_name.as_ref()), ("input", input)];
+        let names: Value =
+            names.into_iter().filter_map(|(field, name)| Some((field, name?.clone()))).collect();
+        json::merged([json!({ "name": name, "status": status, "structure": changes }), names, details, error])
     }
 }
 
@@ -184,6 +198,7 @@ impl Compared {
         Self {
             labels: pair.sides.each_ref().map(|side| side.label.clone()),
             columns: pair.columns.clone(),
+            has_tolerance: pair.tolerance.is_some(),
             tables: uncompared(&structure.tables),
             tensors: uncompared(&structure.tensors),
             doubts: structure.doubts.clone(),
@@ -197,6 +212,11 @@ impl Compared {
     /// The names and structure of all its tables and tensors.
     pub fn pairs(&self) -> impl Iterator<Item = &ItemPair> {
         self.tables.iter().map(|item| &item.pair).chain(self.tensors.iter().map(|item| &item.pair))
+    }
+
+    /// What it means that no element has changed.
+    pub fn equality(&self) -> &'static str {
+        if self.has_tolerance { "equal within the tolerance" } else { "equal bytes" }
     }
 
     /// Whether anything is known to differ.

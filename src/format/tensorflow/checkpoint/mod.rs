@@ -5,7 +5,7 @@ pub mod files;
 pub mod sizes;
 pub mod tree;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::bundle::{Bundle, VARIABLE_VALUE};
@@ -13,10 +13,12 @@ use super::discover::{Candidate, Folder};
 use super::family::{self, Evidence, Found, TensorKind, Types};
 use super::graph::Graph;
 use super::graph::facts::Facts;
+use super::model::aliases::Aliases;
 use super::model::saver;
 use super::model::slots::Slots;
 use super::model::sparse::{self, Sparse};
 use super::model::tracked::{OBJECT_GRAPH, Tracked};
+use super::vocabulary;
 use crate::problem::{Problem, ProblemKind};
 use crate::storage::File;
 use crate::stored::{Reader, Segment};
@@ -50,8 +52,12 @@ pub struct Checkpoint {
     pub tables: Vec<Arc<Table>>,
     /// Its object graph.
     pub objects: Tracked,
+    /// The names that its author gave its variables.
+    pub aliases: Aliases,
     /// The optimizer state among its dense tensors.
     pub slots: Slots,
+    /// The names of the tensors that its graph takes rows of.
+    pub(crate) gathered: BTreeSet<String>,
     /// Its sparse tensors, sorted by name.
     pub sparse: Vec<Sparse>,
     /// The files of its own that ckptscope cannot read.
@@ -119,6 +125,8 @@ impl Checkpoint {
             objects = Tracked::default();
         }
         let slots = Slots::find(&bundle, &found.kinds, &objects);
+        let aliases = Aliases::find(&bundle, &objects);
+        problems.iter_mut().for_each(|problem| aliases.restate(problem));
         problems.sort_by_key(|problem| problem.severity);
         let step = match candidate.step {
             Some(step) => Some(step),
@@ -132,7 +140,9 @@ impl Checkpoint {
             bundle,
             kinds: found.kinds,
             tables,
+            gathered: vocabulary::gathered(options.graph.as_deref(), &objects),
             objects,
+            aliases,
             slots,
             sparse,
             unread_files: Vec::from_iter(text_graph.map(|file| file.name().into())),
@@ -201,8 +211,8 @@ impl Checkpoint {
         self.items().map(Item::stored_bytes).fold(0, u64::saturating_add)
     }
 
-    /// The table or tensor called `name`. Letter case and a variable's `/.ATTRIBUTES/VARIABLE_VALUE` may differ
-    /// or be left out, as long as only one name fits.
+    /// The table or tensor that is stored as `name`, or that its author calls so. Letter case and a variable's
+    /// `/.ATTRIBUTES/VARIABLE_VALUE` may differ or be left out, as long as only one name fits.
     pub fn item(&self, name: &str) -> Result<Item<'_>> {
         let exact = |name: &str| match self.tables.binary_search_by(|table| (*table.name).cmp(name)) {
             Ok(position) => Some(Item::Table(&self.tables[position])),
@@ -211,11 +221,18 @@ impl Checkpoint {
                 .position(name)
                 .map(|position| Item::Tensor(&self.bundle.tensors[position], self.kinds[position])),
         };
-        if let Some(item) = exact(name).or_else(|| exact(&format!("{name}{VARIABLE_VALUE}"))) {
+        let any = |name: &str| {
+            exact(name)
+                .or_else(|| exact(&format!("{name}{VARIABLE_VALUE}")))
+                .or_else(|| exact(self.aliases.stored(name)?))
+        };
+        if let Some(item) = any(name) {
             return Ok(item);
         }
-        let names: Vec<&str> = self.items().map(Item::name).collect();
-        text::position_of_name(&names, name).and_then(|position| exact(names[position])).ok_or_else(|| {
+        let stored: Vec<&str> = self.items().map(Item::name).collect();
+        let names: Vec<&str> = stored.iter().map(|name| self.aliases.shown(name)).collect();
+        let position = text::position_of_name(&stored, name).or_else(|| text::position_of_name(&names, name));
+        position.and_then(|position| exact(stored[position])).ok_or_else(|| {
             let lower = name.to_lowercase();
             let near: Vec<&str> =
                 names.iter().copied().filter(|other| other.to_lowercase().contains(&lower)).collect();
@@ -235,15 +252,35 @@ impl Checkpoint {
             return None;
         }
         let inner = format!("/{short}/");
+        let has_it = |name: &str| format!("/{name}/").contains(&inner);
         let fits = |item: &Item<'_>| {
-            format!("/{}/", item.name()).contains(&inner) && self.slots.held_by(item.name()).is_none()
+            let name = item.name();
+            (has_it(name) || self.aliases.of(name).is_some_and(has_it)) && self.slots.held_by(name).is_none()
         };
-        let (tables, tensors): (Vec<_>, _) =
+        let (tables, tensors): (Vec<_>, Vec<_>) =
             self.items().filter(fits).partition(|item| matches!(item, Item::Table(_)));
-        match (&tables[..], &tensors[..]) {
-            ([only], _) | ([], [only]) => Some(only.name()),
+        // A name that fitted only one stored name keeps its meaning.
+        let by_stored: Vec<_> = tensors.iter().filter(|item| has_it(item.name())).collect();
+        match (&tables[..], &tensors[..], &by_stored[..]) {
+            ([only], ..) | ([], [only], _) | ([], _, &[only]) => Some(only.name()),
             _ => None,
         }
+    }
+
+    /// Whether `item` is a table, or a matrix of embeddings.
+    pub(crate) fn has_ids(&self, item: Item<'_>) -> bool {
+        match item {
+            Item::Table(_) => true,
+            Item::Tensor(tensor, kind) => kind == TensorKind::Dense && self.is_embedding(tensor),
+        }
+    }
+
+    /// Whether `tensor` is a matrix of embeddings, going by the graph or else by its name.
+    pub(crate) fn is_embedding(&self, tensor: &Tensor) -> bool {
+        let is_named_so = || self.aliases.shown(&tensor.name).to_lowercase().contains("emb");
+        tensor.shape.len() > 1
+            && vocabulary::can_be_tied(self, tensor)
+            && (self.gathered.contains(&*tensor.name) || is_named_so())
     }
 
     /// The table called `name`, or the tensor of that name as a table of numbered rows with its slots beside it.
@@ -253,7 +290,8 @@ impl Checkpoint {
             Item::Tensor(tensor, _) => {
                 let slots = self.slots.of(&tensor.name).iter();
                 let slots = slots.filter_map(|slot| Some((&*slot.name, self.bundle.tensor(&slot.tensor)?)));
-                Arc::new(dense::with_slots(tensor, slots))
+                let alias = self.aliases.of(&tensor.name).map(String::from);
+                Arc::new(Table { alias, ..dense::with_slots(tensor, slots) })
             }
         })
     }

@@ -42,7 +42,10 @@ impl Purpose {
 
     /// What a tensor that is in no table is for.
     pub fn of(checkpoint: &Checkpoint, tensor: &Tensor, kind: TensorKind) -> Self {
-        let bookkeeping = [OBJECT_GRAPH, "global_step", "save_counter"].contains(&short_name(&tensor.name));
+        let name = short_name(&tensor.name);
+        let is_metric = name.starts_with("keras_api/metrics/")
+            || name.split('/').any(|part| matches!(part, "_metrics" | "_compile_metrics" | "_loss_tracker"));
+        let bookkeeping = is_metric || [OBJECT_GRAPH, "global_step", "save_counter"].contains(&name);
         match kind {
             TensorKind::BloomFilter | TensorKind::InTable => Self::Ids,
             TensorKind::Dense if checkpoint.slots.is_state(&tensor.name) => Self::Optimizer,
@@ -88,6 +91,60 @@ pub fn bookkeeping(checkpoint: &Checkpoint) -> u64 {
             matches!(kind, TensorKind::InTable | TensorKind::Placeholder) && !used.contains(&*tensor.name)
         })
         .fold(0, |sum, (tensor, _)| sum.saturating_add(tensor.stored_bytes()))
+}
+
+/// How many numbers a model has learnt: the floats in its weights and in its tables' values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parameters {
+    /// The number.
+    pub count: u64,
+    /// Whether every table's rows are known. If not, its stored rows are counted.
+    pub is_exact: bool,
+}
+
+impl Parameters {
+    /// Of `checkpoint`, as far as its index tells.
+    pub fn of(checkpoint: &Checkpoint) -> Self {
+        let mut this = Self::of_tensors(checkpoint);
+        checkpoint.tables.iter().for_each(|table| this.add_table(table));
+        this
+    }
+
+    /// Of its tensors alone.
+    pub(crate) fn of_tensors(checkpoint: &Checkpoint) -> Self {
+        let weights = checkpoint.weights().filter(|tensor| tensor.dtype.is_float());
+        Self {
+            count: weights.map(Tensor::elements).fold(0, u64::saturating_add),
+            is_exact: checkpoint.bundle.gaps.is_empty(),
+        }
+    }
+
+    pub(crate) fn add_table(&mut self, table: &Table) {
+        for (at, column) in
+            table.columns().filter(|(_, column)| column.role == Role::Values && column.dtype.is_float())
+        {
+            let store = &table.stores[at.store];
+            let rows = store.live_rows().unwrap_or(store.stored_rows());
+            self.count = self.count.saturating_add(rows.saturating_mul(column.width()));
+            self.is_exact &= store.live_rows().is_some() && table.gaps.is_empty();
+        }
+    }
+}
+
+impl std::fmt::Display for Parameters {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let about = if self.is_exact { "" } else { "about " };
+        write!(f, "{about}{}", crate::text::counted(self.count, "parameter"))
+    }
+}
+
+impl Checkpoint {
+    /// The tensors that are weights, and in no table.
+    pub fn weights(&self) -> impl Iterator<Item = &Tensor> {
+        let is_weight =
+            |(tensor, kind): &(&Tensor, TensorKind)| Purpose::of(self, tensor, *kind) == Purpose::Weights;
+        self.tensors().filter(is_weight).map(|(tensor, _)| tensor)
+    }
 }
 
 /// Bytes by [`Purpose`].

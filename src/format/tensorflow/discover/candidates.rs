@@ -7,6 +7,7 @@ use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{Folder, names, state};
+use crate::format::tensorflow::vocabulary;
 use crate::storage::{File, Source, split_path};
 use crate::stored::sstable;
 use crate::{Error, ErrorKind, payload};
@@ -74,7 +75,12 @@ impl Candidate {
         let mut beside = folder.candidates.iter().filter(is_beside);
         let sharers = shares.then(|| (beside.next().map(|newest| &newest.prefix), beside.count()));
         let unlisted = folder.require_listed(self).err();
-        farmhash2::fingerprint64(&payload::encode(&(self.files(folder), sharers, unlisted)))
+        farmhash2::fingerprint64(&payload::encode(&(
+            self.files(folder),
+            self.vocabulary_files(folder),
+            sharers,
+            unlisted,
+        )))
     }
 
     /// The names of the saves in its folder that have no side files of their own, the newest first.
@@ -140,6 +146,32 @@ impl Candidate {
         let monolith =
             monolith.filter_map(|file| Some((file, "Monolith", names::monolith_table(file.name())?)));
         monolith.chain(easyrec.filter_map(|file| Some((file, "EasyRec", names::easyrec_table(file.name())?))))
+    }
+
+    /// The files that its graph, or a Projector's config, may name as vocabularies. They are read only if it does.
+    pub fn vocabulary_files<'a>(&self, folder: &'a Folder) -> Vec<&'a File> {
+        let beside = split_path(&self.prefix).0;
+        let mut files = Vec::from_iter(
+            self.saved_model().into_iter().flat_map(|model| folder.starting_with(&format!("{model}assets/"))),
+        );
+        files.extend(
+            self.saved_model()
+                .and_then(|model| folder.file(&format!("{model}{}", vocabulary::KERAS_METADATA))),
+        );
+        if let Some(config) = folder.file(&format!("{beside}{}", vocabulary::PROJECTOR_CONFIG)) {
+            let is_text = |file: &&File| {
+                [".tsv", ".txt", ".csv"].iter().any(|ending| file.path.to_lowercase().ends_with(ending))
+            };
+            files.push(config);
+            files.extend(
+                folder
+                    .starting_with(beside)
+                    .iter()
+                    .filter(|file| split_path(&file.path).0 == beside)
+                    .filter(is_text),
+            );
+        }
+        files
     }
 
     /// All its files.

@@ -51,9 +51,11 @@ impl Discovery {
             || files.iter().all(|file| *file.path != index)
                 && files.iter().any(|file| file.path.starts_with(&inside));
         if is_folder {
-            let graph = Self::model_above(&inside).map(|model| format!("{model}saved_model.pb"));
-            let is_graph = |file: &File| graph.as_ref().is_some_and(|graph| file.path.starts_with(graph));
-            files.retain(|file| file.path.starts_with(&inside) || is_graph(file));
+            let model = Self::model_above(&inside);
+            files.retain(|file| {
+                file.path.starts_with(&inside)
+                    || model.is_some_and(|model| Self::is_beside_variables(model, file))
+            });
         }
         is_folder
     }
@@ -80,6 +82,15 @@ impl Discovery {
         let (above, name) = split_path(place.trim_end_matches('/'));
         let is_companion = names::is_companion_folder(name) && name != names::DELTA_FOLDER;
         if is_companion && !above.ends_with("://") { above } else { place }
+    }
+
+    /// Whether `file` is the graph, the config or an asset of the SavedModel in the folder `model`.
+    pub(crate) fn is_beside_variables(model: &str, file: &File) -> bool {
+        file.path.strip_prefix(model).is_some_and(|name| {
+            name.starts_with("saved_model.pb")
+                || name == crate::format::vocabulary::KERAS_METADATA
+                || name.starts_with("assets/")
+        })
     }
 
     /// The SavedModel of which `folder` is the variables.

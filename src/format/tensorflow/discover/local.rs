@@ -34,8 +34,8 @@ pub(crate) async fn on_disk(path: &str) -> Result<Discovery> {
         return Ok(Discovery::of_prefix(&Disk::default(), listing, path).await);
     }
     if let Some(model) = Discovery::model_above(&inside(path)) {
-        let beside = disk::list(model, &|_| false)?.files.into_iter();
-        listing.files.extend(beside.filter(|file| file.name().starts_with("saved_model.pb")));
+        let beside = disk::list(model, &|name| name == "assets")?.files.into_iter();
+        listing.files.extend(beside.filter(|file| Discovery::is_beside_variables(model, file)));
     }
     Ok(Discovery::of_folder(&Disk::default(), listing, path).await)
 }
@@ -52,15 +52,16 @@ pub(crate) async fn in_s3(remote: &Remote<Network>, path: &str) -> Result<Discov
             Err(reason) => return Err(reason),
         }
     } else if let Some(model) = Discovery::model_above(&inside) {
-        files.extend(s3::list(remote, store, model, &|_| false).await?);
+        files.extend(s3::list(remote, store, model, &|name| name == "assets").await?);
     }
     files.sort();
     files.dedup_by(|a, b| a.path == b.path);
     remote.choose(files, path).await
 }
 
-/// Those of `files` that are part of a checkpoint: of the one that `only` names, or of any.
-pub async fn checkpoint_files(files: Vec<File>, only: Option<&str>) -> Result<Vec<File>> {
+/// Those of `files` that are part of a checkpoint: of the one that `only` names, or of any. Then those that
+/// [may be its vocabularies](Candidate::vocabulary_files).
+pub async fn checkpoint_files(files: Vec<File>, only: Option<&str>) -> Result<[Vec<File>; 2]> {
     let source: &dyn Source = &Disk::default();
     let folder = Folder::scan(source, files).await;
     let candidates = match only {
@@ -68,9 +69,11 @@ pub async fn checkpoint_files(files: Vec<File>, only: Option<&str>) -> Result<Ve
         None => &folder.candidates,
     };
     let mut found = Vec::new();
+    let mut vocabularies = Vec::new();
     for candidate in candidates {
         if is_genuine(source, &folder, candidate).await {
             found.extend(candidate.files(&folder).into_iter().cloned());
+            vocabularies.extend(candidate.vocabulary_files(&folder).into_iter().cloned());
         }
     }
     if candidates.is_empty() {
@@ -84,7 +87,7 @@ pub async fn checkpoint_files(files: Vec<File>, only: Option<&str>) -> Result<Ve
             }
         }
     }
-    Ok(found)
+    Ok([found, vocabularies])
 }
 
 /// Refuses a step whose side files are a later step's. Without that step, they would be taken for its own.

@@ -35,7 +35,7 @@ fn base_name(value: &str) -> Option<String> {
 }
 
 /// Undoes the C escapes that paths have: octal bytes, quotes and backslashes.
-fn unescape(text: &str) -> String {
+pub(crate) fn unescape(text: &str) -> String {
     let mut rest = text.as_bytes();
     let mut bytes = Vec::new();
     loop {

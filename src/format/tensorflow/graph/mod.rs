@@ -2,6 +2,8 @@
 
 pub mod facts;
 pub mod meta;
+mod scope;
+pub mod ties;
 pub mod unsaved;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -11,6 +13,8 @@ use prost::bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use self::meta::Meta;
+use self::scope::Scope;
+use self::ties::GraphTies;
 use super::bundle::message;
 use super::discover::foreign;
 use crate::array::{Array, DType};
@@ -29,6 +33,8 @@ pub struct Graph {
     pub objects: Vec<(String, usize)>,
     /// The node that its own saver restores by; may be empty.
     pub restore_op: String,
+    /// How its inputs lead to the rows of its matrices.
+    pub ties: GraphTies,
 }
 
 /// One op.
@@ -156,15 +162,15 @@ impl Graph {
             bail!(Damaged, "it holds no graph")
         };
         let objects = metas[0].objects.iter().flat_map(|objects| &objects.nodes);
+        let scopes = Scope::all(main)?;
         let mut graph = Self {
+            ties: GraphTies::trace(&metas[0], &scopes),
             nodes: Vec::new(),
             metas: metas.iter().map(Meta::from).collect(),
             objects: objects.map(|object| (meta::kind(object), object.children.len())).collect(),
             restore_op: metas[0].saver.clone().unwrap_or_default().restore_op_name,
         };
-        let functions =
-            main.library.iter().flat_map(|library| &library.function).map(|function| &function.node);
-        for scope in std::iter::once(&main.node).chain(functions) {
+        for scope in &scopes {
             graph.nodes.extend(skim(scope, &mut allowance)?);
         }
         Ok(graph)
@@ -196,16 +202,17 @@ impl Allowance {
 }
 
 /// Decodes the nodes that concern state among those of one graph or function.
-fn skim(encoded: &[Bytes], allowance: &mut Allowance) -> Result<Vec<GraphNode>> {
+fn skim(scope: &Scope<'_>, allowance: &mut Allowance) -> Result<Vec<GraphNode>> {
     let mut nodes = Vec::new();
     let mut constants = Vec::new();
     let mut relays = HashMap::new();
-    for bytes in encoded {
-        let head = proto::NodeHead::decode(bytes.clone())?;
-        match str::from_utf8(&head.op).unwrap_or_default() {
-            "Const" => constants.push((head.name, bytes)),
-            "Identity" | "ReadVariableOp" => _ = relays.insert(head.name, bytes),
-            "Variable" | "VariableV2" | "VarHandleOp" => _ = relays.insert(head.name, bytes),
+    for head in &scope.nodes {
+        let bytes = head.encoded;
+        match head.op() {
+            "Const" => constants.push((head.name.clone(), bytes)),
+            "Identity" | "ReadVariableOp" | "Variable" | "VariableV2" | "VarHandleOp" => {
+                _ = relays.insert(head.name.clone(), bytes)
+            }
             op if concerns_state(op) => nodes.push(convert(proto::Node::decode(bytes.clone())?)),
             _ => {}
         }

@@ -1,5 +1,6 @@
 //! What a checkpoint's dense tensors mean: its objects, slots and sparse tensors.
 
+pub mod aliases;
 pub mod saver;
 pub mod shares;
 pub mod slots;

@@ -128,6 +128,10 @@ impl<'a, T: Transport> Probe<'a, T> {
     }
 }
 
+fn is_listed(path: &str) -> bool {
+    !is_url(path) || path.starts_with("s3:") || served::split(path).is_some()
+}
+
 /// The files that `name` would have as a V1 checkpoint. State files write `?????` for the number of a shard.
 fn older_files(name: &str) -> Result<Vec<String>> {
     let numbered = name.replace("?????", "00000");
@@ -196,6 +200,14 @@ impl<T: Transport> Remote<T> {
         Ok(Discovery::among(self, files.into(), path).await)
     }
 
+    /// Where there was no listing: the file at `path`, if the server has it.
+    pub async fn unlisted(&self, path: &str) -> Result<Option<File>> {
+        if is_listed(path) {
+            return Ok(None);
+        }
+        Ok(Probe::new(self).ask(vec![path.into()]).await?.pop())
+    }
+
     /// Where there was no listing: `folder` with the other files of `candidate`, and notes on what could not be
     /// looked for.
     pub async fn complete(
@@ -203,10 +215,7 @@ impl<T: Transport> Remote<T> {
         folder: &Folder,
         candidate: &Candidate,
     ) -> Result<Option<(Folder, Vec<String>)>> {
-        if !is_url(&candidate.prefix)
-            || candidate.prefix.starts_with("s3:")
-            || served::split(&candidate.prefix).is_some()
-        {
+        if is_listed(&candidate.prefix) {
             return Ok(None);
         }
         Probe::new(self).siblings(folder, candidate).await.map(Some)

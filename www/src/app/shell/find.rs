@@ -14,19 +14,24 @@ const PAUSE: u32 = 250;
 /// Longer text is searched but kept out of the box, where thousands of lines would freeze the page.
 const LONGEST_SHOWN: usize = 8000;
 
+/// Stands for every table, where a name could.
+const ALL_TABLES: &str = "";
+
 /// The names and labels of what can be searched. A tensor can, by row number, where nothing else could be meant.
 fn tables(env: &Env) -> Vec<(String, String)> {
     let mut tables = env.overview.largest_tables.clone();
     let meant = tables.is_empty() || env.route().get("tab") == Some("lookup");
     let in_view = match (env.route().get("name"), env.entry.as_deref()) {
-        (_, Some(entry)) => {
-            (entry.is_table() || meant && !entry.sparse).then_some((&*entry.name, &*entry.label))
-        }
+        (_, Some(entry)) => (entry.is_table() || entry.is_matrix || meant && !entry.sparse)
+            .then_some((&*entry.name, &*entry.label)),
         // Until the engine has said what it is, ids must not go to another table.
         (name, None) => name.zip(name).filter(|_| meant || tables.len() < env.overview.table_count),
     };
     let unlisted = in_view.filter(|(shown, _)| !tables.iter().any(|(name, _)| name == shown));
     tables.extend(unlisted.map(|(name, label)| (name.into(), label.into())));
+    if tables.len() > 1 {
+        tables.push((ALL_TABLES.into(), "all tables".into()));
+    }
     tables
 }
 
@@ -36,7 +41,8 @@ pub(super) fn FindBox() -> Html {
     let timer = use_mut_ref(|| None::<Timeout>);
     let route = env.route();
     let tables = tables(&env);
-    let table = tables.iter().find(|(name, _)| route.get("name") == Some(name)).or(tables.first());
+    let in_view = route.get("name").or((route.get("tab") == Some("find")).then_some(ALL_TABLES));
+    let table = tables.iter().find(|(name, _)| in_view == Some(name)).or(tables.first());
     let table = table.map(|(name, _)| name.clone());
     let held = route.get("ids").filter(|ids| ids.len() > LONGEST_SHOWN);
     let shown = route.get("ids").filter(|_| held.is_none()).unwrap_or_default().to_owned();
@@ -52,9 +58,17 @@ pub(super) fn FindBox() -> Html {
         let (router, timer) = (env.router.clone(), timer.clone());
         Callback::from(move |(table, ids): (String, String)| {
             timer.take();
-            let refining =
-                router.route.get("tab") == Some("lookup") && router.route.get("name") == Some(&table);
-            let route = router.route.item(&table).with("tab", "lookup").with("ids", ids);
+            let is_in_view = router.route.get("name").unwrap_or(ALL_TABLES) == table;
+            let tab = router.route.get("tab").filter(|_| is_in_view);
+            let refining = matches!(tab, Some("lookup" | "map" | "find"));
+            let route = match tab {
+                // A map marks the ids where it is.
+                Some("map") => router.route.clone(),
+                _ if table == ALL_TABLES => router.route.home().with("tab", "find"),
+                _ if is_in_view => router.route.tab("lookup"),
+                _ => router.route.item(&table).with("tab", "lookup"),
+            };
+            let route = route.with("ids", ids);
             if refining { router.replace(route) } else { router.go(route) }
         })
     };

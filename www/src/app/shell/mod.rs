@@ -5,6 +5,7 @@ mod sidebar;
 
 use std::rc::Rc;
 
+use super::sheets::{self, Attached, Purpose, Sheet};
 use ckptscope::ErrorKind;
 use ckptscope::engine::At;
 use ckptscope::engine::dropped::Arrival;
@@ -17,6 +18,7 @@ use ckptscope::storage::split_path;
 use find::FindBox;
 use gloo::utils::document;
 use sidebar::Sidebar;
+use std::cell::RefCell;
 use yew::prelude::*;
 
 use super::ask::{Extras, use_query, use_query_with};
@@ -32,11 +34,17 @@ pub(super) struct Props {
     pub intake: Intake,
     /// For a source by URL, what takes the place of the buttons that add files.
     pub controls: Option<Html>,
+    /// A file of labels or of values that is yet to be attached.
+    pub sheet: UseStateHandle<Option<Rc<Sheet>>>,
+    pub add_sheet: Callback<(web_sys::File, Option<Purpose>)>,
+    /// Whether a matrix is in view, for whoever decides what a drop is for.
+    pub is_at_matrix: Rc<RefCell<bool>>,
     pub children: Html,
 }
 
 #[component]
-pub(super) fn Shell(Props { router, steps, step, intake, controls, children }: &Props) -> Html {
+pub(super) fn Shell(props: &Props) -> Html {
+    let Props { router, steps, step, intake, controls, sheet, add_sheet, is_at_matrix, children } = props;
     let label = step.as_ref().map_or("", |step| &step.label);
     let types = use_state(Vec::<Types>::new);
     let at =
@@ -51,12 +59,18 @@ pub(super) fn Shell(Props { router, steps, step, intake, controls, children }: &
         document().set_title(&format!("{} · ckptscope", split_path(label).1));
         || document().set_title("ckptscope")
     });
+    let attached = use_state(Attached::default);
     let set_types = Callback::from(move |new: Types| {
         types.set(types.iter().filter(|old| old.table != new.table).cloned().chain([new.clone()]).collect())
     });
     let name = router.route.get("name");
     let entry = use_query(opened.as_ref().zip(name).map(|((at, _), name)| Identify(at.clone(), name.into())));
 
+    let attaching =
+        sheets::use_attaching(sheet, &attached, entry.reply.as_deref().filter(|entry| !entry.sparse));
+    is_at_matrix.replace(entry.reply.as_ref().is_some_and(|entry| entry.is_matrix));
+    let model =
+        router.route.get("model").filter(|model| *model != label).and_then(|model| steps.named(model));
     // What a drop did is said until the user goes elsewhere. If it brought another model, that starts at its overview.
     let view = router.route.with("step", "");
     let arrival = steps.arrival.as_ref();
@@ -85,7 +99,10 @@ pub(super) fn Shell(Props { router, steps, step, intake, controls, children }: &
     );
     let env = opened.map(|(at, overview)| Env {
         router: router.clone(),
-        at,
+        at: At { model: model.map(|model| Box::new(steps.at(model))), values: attached.values.clone(), ..at },
+        attached: (*attached).clone(),
+        set_attached: widgets::setter(&attached),
+        add_sheet: add_sheet.clone(),
         steps: steps.clone(),
         overview,
         entry: entry.reply,
@@ -93,9 +110,10 @@ pub(super) fn Shell(Props { router, steps, step, intake, controls, children }: &
         on_checked: Callback::from(move |()| checks.set(*checks + 1)),
         set_types,
     });
-    // The box for ids stays while a step is opened again, so that what is being typed there is not lost.
+    // The box for ids stays while a step is opened again or gives way to the next, so that typing there is not lost.
     let last_env = use_mut_ref(|| None::<Env>);
-    if env.is_some() || step.is_none() || quick.standing.error.is_some() {
+    let is_of_another = last_env.borrow().as_ref().is_some_and(|last| last.at.label != label);
+    if env.is_some() || step.is_none() || is_of_another && quick.standing.error.is_some() {
         last_env.replace(env.clone());
     }
     let find_box = last_env.borrow().clone().map(|env| {
@@ -122,11 +140,15 @@ pub(super) fn Shell(Props { router, steps, step, intake, controls, children }: &
                 <button onclick={&intake.close}>{ "Close" }</button>
                 { theme::button() }
             </header>
-            { within(html! { <Sidebar /> }) }
+            { widgets::maybe(within(html! { <Sidebar /> })) }
             <main>
                 { children.clone() }
                 { arrival.map(what_arrived) }
                 if quick.standing.error.is_some() { <h1>{ "Cannot open " }{ widgets::path(label) }</h1> }
+                if let Some(waiting) = sheet.as_ref().filter(|sheet| sheet.table.is_none() && name.is_none()) {
+                    <div class="notice" role="status">{ widgets::name(&format!("Open the table or matrix that {} is for.", waiting.name)) }</div>
+                }
+                { attaching.view("Reading the file") }
                 { quick.standing.view("Reading the index") }
                 { full.standing.view("Reading the graph") }
                 { entry.standing.view("Opening") }

@@ -40,14 +40,14 @@ pub(super) fn Sidebar() -> Html {
     });
     let entry = |number: u64| page.as_ref()?.get(number);
     let line = |number: u64| {
-        let Some(Entry { name, label, kind, detail, bytes, .. }) = entry(number) else {
+        let Some(Entry { name, shown_name, label, kind, detail, bytes, .. }) = entry(number) else {
             return html! { <div class="entry" /> };
         };
         let current = route.get("name") == Some(name);
         let class = if kind.is_none() { "dot table" } else { "dot tensor" };
         html! {
             <div class={classes!("entry", (*cursor == Some(number)).then_some("cursor"))} role="option" aria-selected={current.to_string()}
-                title={text::printable(name).into_owned()} onclick={env.router.to(views::item_route(route, name))}>
+                title={text::printable(shown_name).into_owned()} onclick={env.router.to(views::item_route(route, name))}>
                 <span {class} />
                 { widgets::label(label) }
                 <span class="detail"><span>{ detail }</span><span>{ text::bytes(*bytes) }</span></span>

@@ -1,5 +1,6 @@
 //! Which checkpoint is in view, and what the user is told when it is rewritten or removed.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use ckptscope::engine::queries::steps::{Step, StepList};
@@ -14,6 +15,8 @@ pub struct InView {
     /// `None` if the route's step is gone, and its run with it.
     pub step: Option<Step>,
     pub notice: Option<String>,
+    /// A SavedModel that has been dropped to give the step in view its vocabularies.
+    pub model: Option<String>,
 }
 
 /// What the route says.
@@ -22,6 +25,7 @@ struct Wanted {
     step: Option<String>,
     since: Option<String>,
     is_comparing: bool,
+    lacks_vocabulary: bool,
 }
 
 /// What the page has shown so far.
@@ -31,6 +35,8 @@ struct Seen {
     steps: Vec<Step>,
     /// The number of the last drop.
     arrival: usize,
+    /// See [`InView::model`].
+    model: Option<String>,
     /// A notice, and the label of the step that it goes with.
     notice: Option<(String, String)>,
 }
@@ -54,8 +60,15 @@ impl Seen {
         let is_old_side = wanted.is_comparing
             && wanted.since.is_none()
             && kept.is_some_and(|kept| kept.before == arrival.label);
-        if is_after_reload || is_old_side { kept.or(brought) } else { brought.or(kept) }
-            .or(steps.steps.first())
+        self.model = brought
+            .filter(|step| wanted.lacks_vocabulary && step.has_graph && kept != Some(step))
+            .map(|step| step.label.clone());
+        if is_after_reload || is_old_side || self.model.is_some() {
+            kept.or(brought)
+        } else {
+            brought.or(kept)
+        }
+        .or(steps.steps.first())
     }
 
     fn choose(&mut self, steps: &StepList, route: &Wanted) -> InView {
@@ -76,6 +89,7 @@ impl Seen {
         let Some(step) = step else {
             return InView {
                 step: None,
+                model: None,
                 notice: wanted.map(|label| format!("{label} is not there any more.")),
             };
         };
@@ -96,29 +110,45 @@ impl Seen {
         }
         self.notice.take_if(|(_, label)| *label != step.label);
         self.steps = now;
-        InView { step: Some(step.clone()), notice: self.notice.clone().map(|(notice, _)| notice) }
+        InView {
+            step: Some(step.clone()),
+            model: self.model.take(),
+            notice: self.notice.clone().map(|(notice, _)| notice),
+        }
     }
 }
 
 /// The step to show, which the route is then made to name, so that a newer one does not take its place.
 #[hook]
-pub fn use_step_in_view(router: &Router, steps: Option<&Rc<StepList>>) -> Rc<InView> {
+pub fn use_step_in_view(
+    router: &Router,
+    steps: Option<&Rc<StepList>>,
+    is_at_matrix: &RefCell<bool>,
+) -> Rc<InView> {
     let seen = use_mut_ref(Seen::default);
     let [source, step, since] =
         ["source", "step", "since"].map(|name| router.route.get(name).map(String::from));
     use_memo((source, client::place() == Place::Dropped && steps.is_none()), |_| seen.take());
-    let wanted =
-        Wanted { step: step.clone(), since, is_comparing: router.route.get("tab") == Some("compare") };
+    let is_comparing = router.route.get("tab") == Some("compare");
+    let has_graph = steps
+        .zip(step.as_ref())
+        .and_then(|(steps, label)| steps.named(label))
+        .is_none_or(|step| step.has_graph);
+    let lacks_vocabulary = !has_graph && !is_comparing && *is_at_matrix.borrow();
+    let wanted = Wanted { step: step.clone(), since, is_comparing, lacks_vocabulary };
     let in_view = use_memo((steps.cloned(), wanted), |(steps, wanted)| match steps {
         Some(steps) => seen.borrow_mut().choose(steps, wanted),
-        None => InView { step: None, notice: None },
+        None => InView { step: None, notice: None, model: None },
     });
     let label =
         in_view.step.as_ref().map(|step| step.label.clone()).filter(|label| Some(label) != step.as_ref());
     let router = router.clone();
-    use_effect_with(label, move |label| {
+    use_effect_with((label, in_view.model.clone()), move |(label, model)| {
+        if let Some(model) = model {
+            router.amend(|route| route.with("model", model));
+        }
         if let Some(label) = label {
-            router.replace(router.route.with("step", label));
+            router.amend(|route| route.with("step", label));
         }
     });
     in_view

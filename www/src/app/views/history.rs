@@ -4,6 +4,7 @@ use ckptscope::engine::queries::history::History;
 use ckptscope::engine::{Ids, RowSet};
 use ckptscope::job::history::{Event, Point};
 use ckptscope::job::lookup::Status;
+use ckptscope::table::IdKind;
 use ckptscope::{error, text};
 use yew::prelude::*;
 
@@ -32,12 +33,17 @@ pub(super) fn HistoryTab(props: &TabProps) -> Html {
         (!typed.is_empty())
             .then(|| History { table: props.table.clone(), set: RowSet::Ids(Ids::typed(typed)) }),
     );
+    let (label, placeholder) = match props.ids.sought {
+        IdKind::Stored => ("Follow an id", "any id"),
+        IdKind::RowNumbers => ("Follow a row", "its number"),
+        IdKind::Values(_) => ("Follow a value", "any value"),
+    };
     let line = |point: &Point| {
         let route = env.route().lookup_typed(typed).with("step", &point.checkpoint);
         let short = |figure: Option<f64>| widgets::maybe(figure.map(|figure| text::rounded(figure, 6)));
         vec![
             env.link(route, widgets::name(&step(point))),
-            html! { <span class={classes!("badge", point.status.name())}>{ point.status.name() }</span> },
+            html! { <span class={classes!("badge", widgets::status_class(point.status))}>{ point.status.name() }</span> },
             short(point.norm),
             short(point.movement),
             widgets::maybe(point.frequency.map(|count| count.to_string())),
@@ -46,7 +52,7 @@ pub(super) fn HistoryTab(props: &TabProps) -> Html {
     };
     html! {
         <>
-            <div class="toolbar id-field">{ widgets::field("Follow an id", typed, "any id", env.router.setting("id")) }</div>
+            <div class="toolbar id-field">{ widgets::field(label, typed, placeholder, env.router.setting("id")) }</div>
             { asked.standing.view("Searching each step") }
             if asked.reply.as_ref().is_some_and(|histories| histories.ids.len() > 1) {
                 { widgets::failure(&error!(BadRequest, "Expected one id, found {typed:?}")) }

@@ -3,6 +3,7 @@
 use ckptscope::array::DType;
 use ckptscope::engine::views::lines::Count;
 use ckptscope::engine::{Ids, RowSet};
+use ckptscope::table::IdKind;
 use ckptscope::text;
 use yew::prelude::*;
 
@@ -14,7 +15,7 @@ use crate::app::{use_env, widgets};
 #[component]
 pub(super) fn LookupTab(props: &TabProps) -> Html {
     let env = use_env();
-    let strings = props.summary.key_dtype == DType::String;
+    let strings = props.ids.sought_type == DType::String;
     let hashable = !strings && env.entry.as_ref().is_some_and(|entry| entry.is_table());
     let features = hashable && env.route().get("features").is_some();
     let list = env
@@ -24,6 +25,9 @@ pub(super) fn LookupTab(props: &TabProps) -> Html {
         .map(|ids| RowSet::Ids(Ids { pasted: Some(ids.into()), features, ..Ids::default() }));
     let counted = use_query(list.clone().map(|list| Count(props.table.clone(), list)));
     let hint = match strings || features {
+        _ if matches!(props.ids.sought, IdKind::Values(_)) => {
+            "Type or paste the model's values in the box above, one to a line."
+        }
         true => "Type or paste strings in the box above, one to a line.",
         false if !hashable => "Type or paste row numbers in the box above.",
         false => {
@@ -31,7 +35,7 @@ pub(super) fn LookupTab(props: &TabProps) -> Html {
         }
     };
     let tally = counted.reply.iter().flat_map(|counted| &counted.statuses).map(|(status, count)| {
-        html! { <span class={classes!("badge", status.name())}>{ format!("{} {}", text::count(*count), status.name()) }</span> }
+        html! { <span class={classes!("badge", widgets::status_class(*status))}>{ format!("{} {}", text::count(*count), status.name()) }</span> }
     });
     let as_features = env.router.setting("features").reform(|on| if on { "1".into() } else { String::new() });
     html! {

@@ -4,9 +4,12 @@ mod check;
 mod compare;
 mod export;
 mod files;
+mod find;
 mod graph;
 mod history;
+mod keys;
 mod lookup;
+mod map;
 mod objects;
 mod overview;
 mod partitions;
@@ -52,6 +55,7 @@ pub fn Current() -> Html {
             Some("compare") => html! { <compare::CompareView /> },
             Some("objects") => html! { <objects::ObjectsView key={env.at.label.clone()} /> },
             Some("graph") => html! { <graph::GraphView /> },
+            Some("find") => html! { <find::FindView /> },
             Some("files") => html! { <files::FilesView /> },
             _ => html! { <overview::OverviewView /> },
         },

@@ -18,6 +18,14 @@ pub(super) fn OverviewView() -> Html {
     let facts = [
         ("Step", overview.step.map(text::count)),
         ("Total size", Some(text::bytes(overview.bytes))),
+        (
+            "Parameters",
+            Some(format!(
+                "{}{}",
+                if overview.parameters.is_exact { "" } else { "about " },
+                text::count(overview.parameters.count)
+            )),
+        ),
         ("Shards", count(overview.shards)),
         ("Tables", count(overview.table_count)),
         ("Tensors", count(overview.tensor_count)),

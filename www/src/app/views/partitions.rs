@@ -47,7 +47,7 @@ pub(super) fn PartitionsTab(props: &TabProps) -> Html {
             } else {
                 if summary.partitions.len() > 1 { { strip(&env, &summary) } }
                 { buckets.as_deref().and_then(Option::as_ref).map(|counts| bucket_chart(counts)) }
-                <Segments table={props.table.clone()} summary={summary.clone()} />
+                <Segments table={props.table.clone()} summary={summary.clone()} ids={props.ids.clone()} />
                 if summary.partitions.iter().flat_map(|partition| &partition.segments).any(|segment| segment.integrity == "unchecked") {
                     <span class="legend muted">{ "A segment is unchecked until something has read all of it, as Check does." }</span>
                 }

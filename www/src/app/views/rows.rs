@@ -2,6 +2,7 @@
 
 use ckptscope::engine::views::table::Describe;
 use ckptscope::engine::{RowSet, TableAt};
+use ckptscope::table::IdKind;
 use ckptscope::text;
 use yew::prelude::*;
 
@@ -20,7 +21,7 @@ pub(super) fn RowsTab(props: &TabProps) -> Html {
     let Some(summary) = (if table.filtered { filtered.reply } else { Some(props.summary.clone()) }) else {
         return filtered.standing.view("Opening");
     };
-    let shown = TabProps { table, summary };
+    let shown = TabProps { table, summary, ids: props.ids.clone() };
     let partition =
         route.parsed::<usize>("partition").and_then(|number| shown.summary.partitions.get(number)?.first_row);
     let typed = route.get("row").map(widgets::number);
@@ -30,7 +31,7 @@ pub(super) fn RowsTab(props: &TabProps) -> Html {
     html! {
         <>
             <div class="toolbar">
-                { widgets::field("Go to row", route.get("row").unwrap_or_default(), "number", env.router.setting("row")) }
+                { widgets::field(if matches!(shown.summary.id_kind, IdKind::Values(_)) { "Go to line" } else { "Go to row" }, route.get("row").unwrap_or_default(), "number", env.router.setting("row")) }
                 if typed == Some(None) {
                     <span class="state damaged" role="alert">{ "Expected a row number from 0 up." }</span>
                 }

@@ -106,14 +106,14 @@ fn map(env: &Env, largest: &[Entry], total: u64) -> Option<Html> {
             left / ASPECT,
             width / ASPECT
         );
-        let (name, label) = entry.map_or((&others, &others), |entry| (&entry.name, &entry.label));
+        let (name, label) = entry.map_or((&others, &others), |entry| (&entry.shown_name, &entry.label));
         let size = format!("{} · {}", text::bytes(bytes), text::percent(bytes, total));
         let title = format!("{}: {size}", text::printable(name));
         let caption = html! { <><strong>{ widgets::label(if width > 4.0 * name.len() as f64 { short_name(name) } else { label }) }</strong><span class="size">{ size }</span></> };
         match entry {
             Some(entry) => {
                 let class = if entry.is_table() { "table" } else { "tensor" };
-                let onclick = env.router.to(env.route().item(name));
+                let onclick = env.router.to(env.route().item(&entry.name));
                 html! { <button {class} {style} {title} {onclick}>{ caption }</button> }
             }
             None => html! { <div {style} {title}>{ caption }</div> },

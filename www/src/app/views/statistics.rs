@@ -3,6 +3,7 @@
 use ckptscope::engine::queries::stats::Statistics;
 use ckptscope::job::stats::{ColumnStats, Figures};
 use ckptscope::kernel::{Bin, Moments};
+use ckptscope::table::IdKind;
 use ckptscope::table::Role;
 use ckptscope::text;
 use yew::prelude::*;
@@ -64,12 +65,18 @@ fn charts(env: &Env, stats: &ColumnStats, ended: bool) -> Html {
     let wide = stats.dimensions.len() > 1;
     let card = |title: String, content: Html| html! { <section><h3>{ &*text::printable(&title) }</h3>{ content }</section> };
     let unit = if stats.column.role == Role::Timestamp { "seconds before" } else { "steps before step" };
+    let is_table = env.entry.as_ref().is_some_and(|entry| entry.is_table());
+    let (route, id_kind) = if is_table {
+        (env.route().clone(), IdKind::Stored)
+    } else {
+        (env.route().by_row(), IdKind::RowNumbers)
+    };
     let largest = stats.largest.iter().filter_map(|(norm, id)| {
         let id = id.as_ref()?;
         Some(vec![
             env.link(
-                env.route().lookup(std::slice::from_ref(id)),
-                html! { <span class="mono">{ widgets::name(&id.to_string()) }</span> },
+                route.lookup(std::slice::from_ref(id)),
+                html! { <span class="mono">{ widgets::name(&id_kind.spell(id)) }</span> },
             ),
             html! { text::rounded(*norm, 6) },
         ])

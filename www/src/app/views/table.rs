@@ -2,11 +2,15 @@
 
 use std::rc::Rc;
 
+use super::{keys, map};
 use ckptscope::array::DType;
 use ckptscope::engine::views::entries::Entry;
 use ckptscope::engine::views::table::Describe;
+use ckptscope::engine::views::table::{DescribeIds, IdFacts};
 use ckptscope::engine::{RowSet, TableAt};
 use ckptscope::format::Types;
+use ckptscope::format::short_name;
+use ckptscope::table::KeyedBy;
 use ckptscope::table::{Column, Summary};
 use ckptscope::text;
 use yew::prelude::*;
@@ -23,6 +27,7 @@ const TABLE_TABS: &[(&str, &str)] = &[
     ("lookup", "Lookup"),
     ("statistics", "Statistics"),
     ("query", "Query"),
+    ("map", "Map"),
     ("compare", "Compare"),
     ("history", "History"),
     ("what-if", "What if"),
@@ -36,23 +41,29 @@ const TENSOR_TABS: &[(&str, &str)] = &[
     ("lookup", "Lookup"),
     ("statistics", "Statistics"),
     ("query", "Query"),
+    ("map", "Map"),
     ("compare", "Compare"),
+    ("history", "History"),
     ("export", "Export"),
 ];
 
 /// The tabs that show a tensor as such, and not as a table.
 const ELEMENT_TABS: [&str; 3] = ["values", "heatmap", "slices"];
 
+/// The tabs that show or take ids.
+const ID_TABS: [&str; 7] = ["rows", "lookup", "query", "map", "compare", "history", "export"];
+
 /// What each tab is given.
 #[derive(Clone, Properties)]
 pub(super) struct TabProps {
     pub table: TableAt,
     pub summary: Rc<Summary>,
+    pub ids: Rc<IdFacts>,
 }
 
 impl PartialEq for TabProps {
     fn eq(&self, other: &Self) -> bool {
-        self.table == other.table && Rc::ptr_eq(&self.summary, &other.summary)
+        self.table == other.table && Rc::ptr_eq(&self.summary, &other.summary) && self.ids == other.ids
     }
 }
 
@@ -70,13 +81,20 @@ pub(super) struct Props {
 #[component]
 pub(super) fn TableView(Props { entry }: &Props) -> Html {
     let env = use_env();
-    let table = env.table(&entry.name);
+    let keyed_by = if entry.is_table() { KeyedBy::Model } else { env.route().keyed_by() };
+    let facts = use_query(Some(DescribeIds(TableAt { keyed_by, ..env.table(&entry.name) })));
+    let keyed_by = if entry.is_table() {
+        Some(KeyedBy::Model)
+    } else {
+        facts.reply.as_ref().map(|facts| facts.keyed_by.clone())
+    };
+    let table = keyed_by.map(|keyed_by| TableAt { keyed_by, ..env.table(&entry.name) });
     let tabs = if entry.is_table() { TABLE_TABS } else { TENSOR_TABS };
     let tab =
         tabs.iter().map(|(tab, _)| *tab).find(|tab| env.route().get("tab") == Some(tab)).unwrap_or(tabs[0].0);
-    let described = use_query(Some(Describe(table.clone())));
-    let content = described.reply.clone().map(|summary| {
-        let props = TabProps { table, summary };
+    let described = use_query(table.clone().map(|table| Describe(TableAt { labels: None, ..table })));
+    let content = table.zip(described.reply.clone()).zip(facts.reply.clone()).map(|((table, summary), ids)| {
+        let props = TabProps { table, summary, ids };
         match tab {
             "partitions" => html! { <partitions::PartitionsTab ..props /> },
             _ if ELEMENT_TABS.contains(&tab) => {
@@ -85,6 +103,7 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
             "lookup" => html! { <lookup::LookupTab ..props /> },
             "statistics" => html! { <statistics::StatisticsTab ..props /> },
             "query" => html! { <query::QueryTab ..props /> },
+            "map" => html! { <map::MapTab ..props /> },
             "compare" => html! { <compare::CompareTab ..props /> },
             "history" => html! { <history::HistoryTab ..props /> },
             "export" => html! {
@@ -97,10 +116,26 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
     let link = |(key, title): &(&str, &'static str)| {
         env.router.link(env.route().tab(key), *key == tab, (*title).into())
     };
+    // These tabs do not go by the list of a matrix's values.
+    let lookup_notes = facts
+        .reply
+        .as_ref()
+        .map(|facts| &facts.notes)
+        .filter(|_| !entry.is_table() && matches!(tab, "lookup" | "history" | "statistics"));
     let summary = described.reply.as_deref();
     let about =
         summary.map(|summary| match entry.kind {
-            Some(kind) => format!("{} · {} · {}", kind.label(), entry.detail, text::bytes(entry.bytes)),
+            Some(kind) => {
+                let stored = (entry.shown_name != entry.name)
+                    .then(|| format!(" · stored as {}", short_name(&entry.name)));
+                format!(
+                    "{} · {} · {}{}",
+                    kind.label(),
+                    entry.detail,
+                    text::bytes(entry.bytes),
+                    stored.unwrap_or_default()
+                )
+            }
             None => {
                 let columns =
                     text::join(summary.columns.iter().map(|column| {
@@ -118,13 +153,17 @@ pub(super) fn TableView(Props { entry }: &Props) -> Html {
         });
     html! {
         <div class="page">
-            <h1>{ widgets::path(&entry.name) }</h1>
+            <h1>{ widgets::path(&entry.shown_name) }</h1>
             <p class="muted about">{ about.map(|about| text::printable(&about).into_owned()) }</p>
             <nav class="tabs" aria-label="Views">{ for tabs.iter().map(link) }</nav>
+            if ID_TABS.contains(&tab) || facts.standing.error.is_some() {
+                { keys::bar(&env, entry, facts.reply.as_deref()) }
+            }
+            { widgets::maybe(described.standing.error.is_none().then(|| facts.standing.view("Opening"))) }
             { described.standing.view("Counting rows") }
             if let Some(summary) = summary.filter(|_| !ELEMENT_TABS.contains(&tab)) {
                 { summary.missing.first().map(|reason| widgets::failure(&reason.clone().within("This table is incomplete"))) }
-                { widgets::notes(summary.notes.iter().take(4)) }
+                { widgets::notes(lookup_notes.unwrap_or(&summary.notes).iter().take(4)) }
                 if summary.types_guessed { { type_choice(&env, summary) } }
             }
             { content }

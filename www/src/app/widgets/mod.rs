@@ -15,6 +15,7 @@ pub mod text_list;
 pub mod treemap;
 pub mod typing;
 
+use ckptscope::job::lookup::Status;
 use ckptscope::text;
 pub use controls::{checkbox, field, number, select, setter, show_more};
 pub use copy::{CopyButton, command};
@@ -31,6 +32,11 @@ pub fn name(name: &str) -> Html {
 /// siblings before it, which lose their state.
 pub fn maybe(content: Option<impl Into<Html>>) -> Html {
     content.map(Into::into).unwrap_or_default()
+}
+
+/// The class that gives a status its colour.
+pub fn status_class(status: Status) -> &'static str {
+    if status == Status::OutOfRange { Status::Absent } else { status }.name()
 }
 
 pub fn brand() -> Html {

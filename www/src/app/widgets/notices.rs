@@ -46,6 +46,7 @@ pub fn problems(env: &Env, problems: &[Problem]) -> Html {
             match (&problem.ids[..], problem.partition) {
                 ([], None) => env.link(route, "Open"),
                 ([], Some(partition)) => env.link(route.partition(partition), "Show the rows"),
+                (ids, _) if problem.ids_are_rows => env.link(route.by_row().lookup(ids), "Show the rows"),
                 (ids, _) => env.link(route.lookup(ids), "Show the rows"),
             }
         });
@@ -55,7 +56,7 @@ pub fn problems(env: &Env, problems: &[Problem]) -> Html {
                 <div>
                     <strong>{ sentence(&problem.message) }</strong>
                     if !problem.ids.is_empty() {
-                        <p class="mono">{ &*text::printable(&text::examples(&problem.ids)) }</p>
+                        <p class="mono">{ if problem.ids_are_rows { "rows " } else { "" } }{ &*text::printable(&text::examples(&problem.ids)) }</p>
                     }
                     <p class="muted">{ &*text::printable(&problem.advice) }</p>
                 </div>

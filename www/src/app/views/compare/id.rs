@@ -1,12 +1,13 @@
 //! One id's old row, new row and their difference.
 
 use ckptscope::engine::Ids;
+use ckptscope::engine::TableAt;
 use ckptscope::engine::queries::diff::DiffIds;
 use ckptscope::error;
 use ckptscope::job::diff::{CellDiff, IdChange};
 use yew::prelude::*;
 
-use super::{pair, short};
+use super::{pair_for, short};
 use crate::app::ask::use_query;
 use crate::app::use_env;
 use crate::app::widgets::{self, cell};
@@ -16,16 +17,19 @@ const PAGE: usize = 128;
 
 #[derive(PartialEq, Properties)]
 pub struct Props {
-    /// The table.
-    pub name: String,
+    pub table: TableAt,
     pub id: Ids,
 }
 
 #[component]
-pub fn SideBySide(Props { name, id }: &Props) -> Html {
+pub fn SideBySide(Props { table, id }: &Props) -> Html {
     let env = use_env();
     let listed = use_state(|| PAGE);
-    let asked = use_query(pair(&env).map(|pair| DiffIds { pair, name: name.clone(), ids: id.clone() }));
+    let asked = use_query(pair_for(&env, table).map(|pair| DiffIds {
+        pair,
+        name: table.name.clone(),
+        ids: id.clone(),
+    }));
     let Some(compared) = asked.reply else { return asked.standing.view("Searching") };
     let [diff] = &compared.ids[..] else { return widgets::failure(&error!(BadRequest, "Expected one id")) };
     let section = |column: &CellDiff| {

@@ -3,15 +3,17 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use ckptscope::engine::TableAt;
 use ckptscope::engine::queries::diff::{Compared, ItemDiff, TableChanges};
 use ckptscope::engine::views::compare::Survey;
 use ckptscope::engine::views::table::Describe;
 use ckptscope::engine::{Ids, Pair, Query, RowSet, TensorAt};
 use ckptscope::job::diff::{self, ItemPair, TensorDiff};
+use ckptscope::table::{IdKind, KeyedBy};
 use ckptscope::{error, text};
 use yew::prelude::*;
 
-use super::{SideBySide, pair, short, toolbar};
+use super::{SideBySide, pair_for, short, toolbar};
 use crate::app::ask::use_query;
 use crate::app::views::row_list::RowList;
 use crate::app::views::table::TabProps;
@@ -29,21 +31,27 @@ pub(in crate::app::views) fn CompareTab(props: &TabProps) -> Html {
     let env = use_env();
     let name = &props.table.name;
     let route = env.route();
-    let pair = pair(&env);
+    let pair = pair_for(&env, &props.table);
     let survey = || pair.clone().map(|pair| Survey { pair, name: Some(name.clone()), structure_only: false });
     let asked = use_query(survey());
     let command = asked.standing.error.as_ref().and_then(|_| survey()?.command());
     let columns =
         props.summary.columns.iter().map(|column| (column.name.clone(), format!("only {}", column.name)));
     let columns = [(String::new(), "all columns".to_owned())].into_iter().chain(columns);
+    let is_by_row = route.get("by").map_or(props.summary.id_kind != IdKind::RowNumbers, |by| by == "rows");
     let more = html! {
-        if env.entry.as_ref().is_some_and(|entry| entry.is_table()) {
-            if props.summary.columns.len() > 1 {
-                { widgets::select("Columns", columns, route.get("column").unwrap_or_default(), env.router.setting("column")) }
+    <>
+            if env.entry.as_ref().is_some_and(|entry| entry.is_matrix) {
+                { widgets::select("Compare by", [("rows".into(), format!("by {}", props.summary.id_kind.heading())), ("elements".into(), "by element".into())], if is_by_row { "rows" } else { "elements" }, env.router.setting("by")) }
             }
-            <span class="id-field">{ widgets::field("Show an id", route.get("id").unwrap_or_default(), "any id", env.router.setting("id")) }</span>
-        }
-    };
+            if is_by_row {
+                if props.summary.columns.len() > 1 {
+                    { widgets::select("Columns", columns, route.get("column").unwrap_or_default(), env.router.setting("column")) }
+                }
+                <span class="id-field">{ widgets::field("Show an id", route.get("id").unwrap_or_default(), "any id", env.router.setting("id")) }</span>
+            }
+            </>
+        };
     let typed = route.get("id").filter(|_| pair.is_some());
     html! {
         <>
@@ -53,17 +61,25 @@ pub(in crate::app::views) fn CompareTab(props: &TabProps) -> Html {
                     <h2 class="mono">{ widgets::name(id) }</h2>
                     { env.link(route.with("id", ""), "Back to all ids") }
                 </div>
-                <SideBySide name={name.clone()} id={Ids::typed(id)} />
+                <SideBySide table={props.table.clone()} id={Ids::typed(id)} />
             } else {
                 { asked.standing.view("Comparing") }
                 { command.map(widgets::command) }
-                { asked.reply.zip(pair).map(|(found, pair)| differences(&env, name, pair, &found, asked.standing.running)) }
+                { asked.reply.zip(pair).map(|(found, pair)| differences(&env, &props.table, pair, &found, is_by_row, asked.standing.running)) }
             }
         </>
     }
 }
 
-fn differences(env: &Env, name: &str, pair: Pair, found: &Compared, is_running: bool) -> Html {
+fn differences(
+    env: &Env,
+    table: &TableAt,
+    pair: Pair,
+    found: &Compared,
+    is_by_row: bool,
+    is_running: bool,
+) -> Html {
+    let name = &*table.name;
     let changes: Vec<String> =
         found.pairs().flat_map(|item| &item.changes).map(ToString::to_string).collect();
     let doubt = |doubt| widgets::failure(&error!(Damaged, "What seems added or removed may not be: {doubt}"));
@@ -74,8 +90,8 @@ fn differences(env: &Env, name: &str, pair: Pair, found: &Compared, is_running: 
             if let Some(failure) = found.failures().next() {
                 { widgets::failure(failure) }
                 { Survey { pair, name: Some(name.into()), structure_only: false }.command().map(widgets::command) }
-            } else if let Some(counts) = found.tables.first().and_then(ItemDiff::known) {
-                <Rows name={name.to_owned()} pair={Arc::new(pair)} counts={counts.clone()} />
+            } else if let Some((item, counts)) = found.tables.first().and_then(|item| Some((item, item.known()?))).filter(|_| is_by_row || found.tensors.is_empty()) {
+                <Rows table={table.clone()} old_name={item.pair.name_on(0).to_owned()} pair={Arc::new(pair)} counts={counts.clone()} />
             } else if let Some(diff) = found.tensors.first().and_then(ItemDiff::known) {
                 { tensor(env, name, &pair, diff, found.drawable.as_deref()) }
             } else if found.pairs().all(ItemPair::is_common) && !is_running {
@@ -112,21 +128,27 @@ fn tensor(env: &Env, name: &str, pair: &Pair, diff: &TensorDiff, drawable: Optio
 
 #[derive(PartialEq, Properties)]
 struct RowsProps {
-    name: String,
+    table: TableAt,
+    old_name: String,
     pair: Arc<Pair>,
     counts: TableChanges,
 }
 
 #[component]
-fn Rows(RowsProps { name, pair, counts }: &RowsProps) -> Html {
+fn Rows(RowsProps { table, old_name, pair, counts }: &RowsProps) -> Html {
     let env = use_env();
     let named = diff::DiffList::ALL.into_iter().find(|list| env.route().get("list") == Some(list.name()));
     let list = named
         .or(diff::DiffList::ALL.into_iter().find(|list| counts.count(*list) > 0))
         .unwrap_or(diff::DiffList::Changed);
-    let table = pair.table(list.side(), name);
+    let side = pair.sides[list.side()].table([old_name, &table.name][list.side()]);
+    let keyed_by = if env.entry.as_ref().is_some_and(|entry| entry.is_table()) {
+        KeyedBy::Model
+    } else {
+        KeyedBy::RowNumbers
+    };
     let rows = counts.count(list);
-    let described = use_query(Some(Describe(table.clone())));
+    let described = use_query(Some(Describe(TableAt { keyed_by, ..side })));
     let choice = |offered: diff::DiffList| {
         let title = if offered == diff::DiffList::Movers { "largest movers" } else { offered.name() };
         let content = html! { <><span>{ title }</span>{ " " }<strong>{ text::count(counts.count(offered)) }</strong></> };
@@ -155,7 +177,7 @@ fn Rows(RowsProps { name, pair, counts }: &RowsProps) -> Html {
             if rows == 0 {
                 <p class="empty">{ if !counts.differs() { "No id was added, removed or changed." } else { "This list is empty." } }</p>
             } else if let Some(summary) = described.reply {
-                <RowList {table} columns={Rc::from(summary.columns.as_slice())} list={RowSet::Compared(pair.clone(), list)} {rows}  score={list.score().map(AttrValue::from)} />
+                <RowList table={table.clone()} columns={Rc::from(summary.columns.as_slice())} list={RowSet::Compared(pair.clone(), list)} {rows}  score={list.score().map(AttrValue::from)} />
             }
         </>
     }

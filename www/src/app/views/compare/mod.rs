@@ -4,8 +4,10 @@ mod id;
 mod item;
 mod survey;
 
+use ckptscope::engine::TableAt;
 use ckptscope::engine::{At, Pair};
 use ckptscope::job::diff::Tolerance;
+use ckptscope::table::KeyedBy;
 pub use id::SideBySide;
 pub(super) use item::CompareTab;
 pub(super) use survey::CompareView;
@@ -32,7 +34,13 @@ fn pair(env: &Env) -> Option<Pair> {
         columns: env.route().get("column").map(String::from).into_iter().collect(),
         tolerance: tolerance(env).transpose().ok()?.map(|absolute| Tolerance { absolute, relative: 0.0 }),
         old_name: None,
+        keyed_by: KeyedBy::Model,
     })
+}
+
+/// The same, for one table or matrix.
+fn pair_for(env: &Env, table: &TableAt) -> Option<Pair> {
+    Some(Pair { keyed_by: table.keyed_by.clone(), ..pair(env)? })
 }
 
 /// The controls that every comparison has, with `more` after them.

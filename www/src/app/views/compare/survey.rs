@@ -3,9 +3,11 @@
 use std::rc::Rc;
 
 use ckptscope::engine::Query;
+use ckptscope::engine::queries::diff::ItemStatus;
 use ckptscope::engine::queries::diff::{Compared, ItemDiff, TableChanges};
 use ckptscope::engine::views::compare::Survey;
 use ckptscope::job::diff::{DiffList, ItemPair, TensorDiff};
+use ckptscope::table::IdKind;
 use ckptscope::{Error, text};
 use yew::prelude::*;
 
@@ -50,9 +52,10 @@ impl PartialEq for Props {
 fn Differences(Props { found }: &Props) -> Html {
     let env = use_env();
     let line = |entry: &ItemPair, figures: Vec<Html>, failure: Option<&Error>, remark: Option<&String>| {
-        let name = widgets::path(&entry.name);
+        let name = widgets::path(&entry.shown_name());
+        let input = if let IdKind::Values(input) = &entry.id_kind { &**input } else { "" };
         let link = if entry.present[1] {
-            env.link(env.route().item(&entry.name).with("tab", "compare"), name)
+            env.link(env.route().item(&entry.name).with("tab", "compare").with("input", input), name)
         } else {
             name
         };
@@ -80,12 +83,18 @@ fn Differences(Props { found }: &Props) -> Html {
         });
         line(entry, figures, counts.as_ref().err(), known.and_then(|counts| counts.remark.as_ref()))
     };
-    let tensor = |ItemDiff { pair: entry, content: diff }: &ItemDiff<TensorDiff>| {
+    let tensor = |item @ ItemDiff { pair: entry, content: diff }: &ItemDiff<TensorDiff>| {
+        let is_equal = matches!(item.status(), ItemStatus::Moved | ItemStatus::Renamed);
         let figures = |diff: &TensorDiff| {
             [text::percent(diff.changed(), diff.elements), short(diff.largest()), short(diff.relative())]
         };
         let figures = diff.as_ref().ok().and_then(Option::as_ref).map(figures).unwrap_or_default();
-        line(entry, figures.map(Html::from).into(), diff.as_ref().err(), None)
+        line(
+            entry,
+            figures.map(Html::from).into(),
+            diff.as_ref().err(),
+            is_equal.then(|| found.equality().into()).as_ref(),
+        )
     };
     let key = ["added", "removed", "changed", "unchanged"]
         .map(|class| html! { <><span class={classes!("dot", class)} />{ class }</> });

@@ -7,6 +7,7 @@ use ckptscope::engine::queries::rows::Line;
 use ckptscope::engine::{Ids, TableAt};
 use ckptscope::rows::fetch::RowValue;
 use ckptscope::table::Column;
+use ckptscope::table::IdKind;
 use ckptscope::text;
 use yew::prelude::*;
 
@@ -22,13 +23,17 @@ pub(super) struct Props {
     pub line: Line,
     /// How it got where it is.
     pub route: Vec<String>,
+    pub id_kind: IdKind,
+    pub label_headings: Vec<String>,
     pub table: TableAt,
     pub columns: Rc<[Column]>,
     pub close: Callback<MouseEvent>,
 }
 
 #[component]
-pub(super) fn RowDetail(Props { line, route, table, columns, close }: &Props) -> Html {
+pub(super) fn RowDetail(
+    Props { line, route, id_kind, label_headings, table, columns, close }: &Props,
+) -> Html {
     let env = use_env();
     let listed = use_state(|| PAGE);
     let section = |(column, cell): (&Column, &RowValue)| {
@@ -70,15 +75,15 @@ pub(super) fn RowDetail(Props { line, route, table, columns, close }: &Props) ->
             line.row().map(|row| row.to_json_line(line.id().as_ref(), &columns)).unwrap_or_default()
         })
     };
-    let title = line
-        .id()
-        .as_ref()
-        .map_or("unreadable id".into(), |id| html! { <span class="mono">{ name(&id.to_string()) }</span> });
+    let title = line.id().as_ref().map_or(
+        "unreadable id".into(),
+        |id| html! { <span class="mono">{ name(&id_kind.spell(id)) }</span> },
+    );
     let content = html! {
         <>
             <p>
                 if let Some(status) = line.answer().map(|answer| answer.status) {
-                    <span class={classes!("badge", status.name())}>{ status.name() }</span>
+                    <span class={classes!("badge", widgets::status_class(status))}>{ status.name() }</span>
                 }
                 if let Some(integrity) = line.row().map(|row| row.integrity()) {
                     <span class={classes!("badge", integrity.name())}>{ integrity.label() }</span>
@@ -88,13 +93,20 @@ pub(super) fn RowDetail(Props { line, route, table, columns, close }: &Props) ->
                 <p class="reason">{ sentence(reason) }</p>
             }
             <ol class="route">{ for route.iter().map(|step| html! { <li>{ &*text::printable(step) }</li> }) }</ol>
+            if !line.labels().is_empty() {
+                <dl class="labels">{ for label_headings.iter().zip(line.labels()).map(|(heading, label)| html! { <><dt>{ name(heading) }</dt><dd>{ name(label) }</dd></> }) }</dl>
+            }
+            if let Some(fallback) = line.fallback() {
+                <h3>{ "What the model uses instead" }</h3>
+                { for columns.iter().zip(&fallback.cells).map(section) }
+            }
             if let Some(row) = line.row() {
                 <div class="toolbar">
                     <CopyButton title="Copy as JSON" text={as_json} />
-                    { line.id().as_ref().filter(|_| !table.filtered).map(|id| links(&env, id)) }
+                    { line.id().as_ref().filter(|_| !table.filtered).map(|id| links(&env, table, id_kind, id)) }
                 </div>
                 if let Some(id) = line.id().filter(|_| env.route().get("tab") == Some("compare")) {
-                    <SideBySide name={table.name.clone()} id={Ids { given: vec![id], ..Ids::default() }} />
+                    <SideBySide table={table.clone()} id={Ids { given: vec![id], ..Ids::default() }} />
                 } else {
                     { for columns.iter().zip(&row.cells).map(section) }
                 }
@@ -104,13 +116,16 @@ pub(super) fn RowDetail(Props { line, route, table, columns, close }: &Props) ->
     widgets::panel("Selected row", title, ("Close the row", close.clone()), content)
 }
 
-/// Where else a row of the table in view leads.
-fn links(env: &Env, id: &Id) -> Html {
-    let route = env.route();
+/// Where else a row of `table` leads.
+fn links(env: &Env, table: &TableAt, id_kind: &IdKind, id: &Id) -> Html {
+    let is_in_view = env.entry.as_ref().is_some_and(|entry| entry.name == table.name);
+    let route = if is_in_view { env.route().clone() } else { env.route().item(&table.name) };
+    let route = if *id_kind == IdKind::RowNumbers { route.by_row() } else { route };
     html! {
         <>
             if route.get("tab") != Some("lookup") { { env.link(route.lookup(std::slice::from_ref(id)), "Look up") } }
             { env.link(route.tab("query").with("near", id), "Neighbours") }
+            { env.link(route.lookup(std::slice::from_ref(id)).tab("map"), "Map") }
             if env.has_several_steps() { { env.link(route.tab("history").with("id", id), "History") } }
         </>
     }

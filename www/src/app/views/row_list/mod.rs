@@ -12,6 +12,7 @@ use ckptscope::job::lookup::Status;
 use ckptscope::rows::fetch::RowValue;
 use ckptscope::stored::Integrity;
 use ckptscope::table::Column;
+use ckptscope::table::IdKind;
 use ckptscope::text;
 use detail::RowDetail;
 use yew::prelude::*;
@@ -23,6 +24,9 @@ use crate::app::widgets::{self, cell, maybe, name, setter};
 
 /// Characters in the column of ids: enough for any integer, and at most this for strings.
 const ID_LENGTH: (usize, usize) = (21, 40);
+/// Labels that are pinned, and the most characters in each. The selected row shows them all.
+const PINNED_LABELS: usize = 2;
+const LABEL_LENGTH: usize = 28;
 const STATE_WIDTH: u32 = 92;
 const SCORE_DIGITS: usize = 6;
 /// Rows past this size are fetched with no margin.
@@ -103,15 +107,40 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
     let column_width = cell::column_width(lengths);
     let string_length =
         |line: &Line| line.id().filter(|id| matches!(id, Id::Text(_))).map(|id| id.to_string().len());
-    let id_length = lines.iter().filter_map(string_length).max().unwrap_or(0).clamp(ID_LENGTH.0, ID_LENGTH.1);
+    let id_kind = page.latest.as_ref().map(|lines| lines.id_kind.clone()).unwrap_or_default();
+    let shown_length = |line: &Line| line.id().map(|id| id.to_string().len() + 1);
+    let id_length = match id_kind {
+        IdKind::Stored => lines.iter().filter_map(string_length).max().unwrap_or(0).max(ID_LENGTH.0),
+        _ => lines.iter().filter_map(shown_length).max().unwrap_or(0).max(ID_LENGTH.0 / 2),
+    };
+    let label_headings = page.latest.as_ref().map_or(&[][..], |lines| &lines.label_headings);
+    let label_width = |column: usize| {
+        let texts =
+            lines.iter().filter_map(|line| line.labels().get(column)).chain([label_headings.get(column)?]);
+        Some(cell::width(texts.map(|text| text.chars().count() + 1).max()?.min(LABEL_LENGTH)))
+    };
+    let [first_label, second_label]: [_; PINNED_LABELS] = std::array::from_fn(label_width);
+    let last_row = lines.iter().filter_map(|line| line.row().or(line.fallback())?.number).max();
     let widths = [
         Some(cell::width(1 + text::count(*rows).len())),
-        Some(cell::width(id_length)),
+        Some(cell::width(id_length.min(ID_LENGTH.1))),
+        first_label,
+        second_label,
+        matches!(id_kind, IdKind::Values(_))
+            .then(|| cell::width(1 + last_row.unwrap_or(0).to_string().len().max(4))),
         Some(STATE_WIDTH),
         score.as_ref().map(|_| cell::width(SCORE_DIGITS + "-0.000".len())),
     ];
+    let label = |texts: &[String], column: usize| {
+        maybe(texts.get(column).map(|text| html! { <span class="text" title={text::printable(text).into_owned()}>{ name(text) }</span> }))
+    };
+    let id_heading = match id_kind {
+        IdKind::Stored => "Id",
+        IdKind::RowNumbers => "Row",
+        IdKind::Values(_) => "Value",
+    };
     let pinned_width: u32 = widths.iter().flatten().sum();
-    let pinned = |cells: [Html; 4], role: &'static str| -> Html {
+    let pinned = |cells: [Html; 7], role: &'static str| -> Html {
         let cell = |(cell, width): (Html, Option<u32>)| {
             Some(
                 html! { <div class="cell pinned ending" {role} style={format!("width:{}px", width?)}>{ cell }</div> },
@@ -155,17 +184,27 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
             }
             None => Html::default(),
         };
+        let labels = line.map_or(&[][..], Line::labels);
+        let row = line
+            .and_then(Line::row)
+            .and_then(|row| row.number)
+            .map(|row| html! { <span class="muted">{ row }</span> });
         let select = selected.clone();
         html! {
             <div class="line" role="row" aria-selected={(*selected == Some(number)).to_string()} onclick={move |_| select.set(Some(number))}>
-                { pinned([html! { <span class="muted">{ text::count(number) }</span> }, maybe(id), maybe(line.map(state)), maybe(score)], "gridcell") }
+                { pinned([html! { <span class="muted">{ text::count(number) }</span> }, maybe(id), label(labels, 0), label(labels, 1), maybe(row), maybe(line.map(state)), maybe(score)], "gridcell") }
                 { for groups.iter().map(cells) }
             </div>
         }
     };
     let detail = chosen.filter(|_| selected.is_some()).and_then(|lines| {
         let line = lines.lines.first()?.clone();
-        Some((line.route(lines.modulus_is_inferred), line))
+        Some((
+            line.route(lines.modulus_is_inferred),
+            line,
+            lines.id_kind.clone(),
+            lines.label_headings.clone(),
+        ))
     });
     let close = setter(&selected).reform(|_| None);
     html! {
@@ -179,7 +218,7 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
                         { for groups.iter().map(heading) }
                     </div>
                     <div class="line head last" role="row">
-                        { pinned([html! { "#" }, html! { "Id" }, html! { "State" }, maybe(score.clone())], "columnheader") }
+                        { pinned([html! { "#" }, id_heading.into(), label(label_headings, 0), label(label_headings, 1), "Row".into(), html! { "State" }, maybe(score.clone())], "columnheader") }
                         { for indexes }
                     </div>
                     { window.draw(*rows, draw) }
@@ -196,8 +235,8 @@ fn OneList(Props { table, columns, list, rows, top, selected, score }: &Props) -
                 { widgets::panel("Export", "Export this list".into(), ("Close the export", setter(&exporting).reform(|_| false)), html! {
                     <ExportForm table={table.clone()} columns={columns.clone()} list={list.clone()} />
                 }) }
-            } else if let Some((route, line)) = detail {
-                <RowDetail {line} {route} table={table.clone()} columns={columns.clone()} {close} />
+            } else if let Some((route, line, id_kind, label_headings)) = detail {
+                <RowDetail {line} {route} {id_kind} {label_headings} table={table.clone()} columns={columns.clone()} {close} />
             }
         </div>
     }
@@ -216,7 +255,9 @@ fn state(line: &Line) -> Html {
         (None | Some(Status::Found), Some(integrity)) => {
             (integrity.name(), integrity.name(), integrity.label())
         }
-        (status, _) => status.map_or(("", "", ""), |status| (status.name(), status.name(), &reason)),
+        (status, _) => {
+            status.map_or(("", "", ""), |status| (widgets::status_class(status), status.name(), &reason))
+        }
     };
     html! { <span class={classes!("state", class)} title={title.to_owned()}>{ word }</span> }
 }

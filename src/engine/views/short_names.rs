@@ -12,9 +12,9 @@ const LONGEST_ENDING: usize = 16;
 
 /// How many of the long names have each part.
 #[derive(serde::Serialize)]
-pub struct Labels(HashMap<String, usize>);
+pub struct ShortNames(HashMap<String, usize>);
 
-impl Labels {
+impl ShortNames {
     pub fn among<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut uses: HashMap<&str, usize> = HashMap::new();
         let long = names.into_iter().map(short_name).filter(|name| name.chars().count() > ROOM);
@@ -52,7 +52,7 @@ mod tests {
     use super::*;
 
     fn labels<const N: usize>(names: [&str; N]) -> [String; N] {
-        names.map(|name| Labels::among(names).of(name))
+        names.map(|name| ShortNames::among(names).of(name))
     }
 
     #[test]
