@@ -75,7 +75,7 @@ const JOBS = {
   statistics: opened((page) => timed(page, () => openTab(page, "Statistics"), /^(?![^]*Reading every row)[^]*Deviation/)),
   neighbours: opened((page) => openTab(page, "Query").then(() => timed(page, () => enter(page, "or nearest to", plan.ids[0]), /The top [^]*(verified|unchecked|no checksum)/))),
   map: opened((page) => timed(page, () => openTab(page, "Map"), /of the variance/)),
-  find: opened((page) => follow(page, `name=&tab=find&ids=${plan.ids[0]}`, /In all tables[^]*found/)),
+  find: onTable((page) => follow(page, `name=&tab=find&ids=${plan.ids[0]}`, /In all tables[^]*found/)),
   filter: opened((page) => openTab(page, "Query").then(() => timed(page, () => enter(page, "Where", "values[0] > 0"), /match[^]*(verified|unchecked|no checksum)/))),
   what_if: onTable((page) => follow(page, "tab=what-if&servers=8", /Fullest server/)),
   history: onTable((page) => follow(page, `tab=history&id=${plan.ids[0]}`, /2,000[^]*(found|absent)/)),
