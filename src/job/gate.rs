@@ -210,7 +210,7 @@ fn judge_vocabulary(rekeying: Option<&Rekeying>, fail: &mut impl FnMut(Rule, Opt
             "a hash or formula that changed while its rows did not"
         };
         let words = format!(
-            "has {what}: {} now get the vectors of others. Those are {} times as far \
+            "has {what}: {}, now get the vectors of others. Those are {} times as far \
              from the old rows in their places as from the values' own; the limit is at least {}",
             rekeying.values_text(),
             text::rounded(ratio, 2),

@@ -5,20 +5,16 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::select::{self, Condition};
 use crate::Result;
-use crate::kernel::{self, Decoder, Quantiles, with_numbers};
+use crate::kernel::{self, Decoder, with_numbers};
+use crate::rows::norms::{NormList, NormTally, Norms, PERCENTILES};
 use crate::rows::{align, prepare};
-use crate::run::shuffle::{Dealt, Shuffle};
 use crate::run::table_jobs::{self, TableJob};
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
 use crate::table::{ColumnAt, Run, Span, Table};
-
-/// The quantiles of the norm that are given, as percentages.
-pub const PERCENTILES: [u64; 5] = [0, 5, 50, 95, 100];
 
 /// A task returns a norm for each of its rows.
 const MOST_ROWS_PER_TASK: u64 = 1 << 19;
@@ -36,47 +32,48 @@ pub struct Profile {
     pub untrained: Result<Option<u64>>,
 }
 
-/// The profile of each of `tables`, in order.
-pub async fn of_all(context: &Context, tables: Vec<Arc<Table>>) -> Vec<Result<Profile>> {
+/// The profile of each of `tables`, in order. The values of one whose norms are known are not read.
+pub async fn of_all(context: &Context, tables: Vec<(Arc<Table>, Option<Norms>)>) -> Vec<Result<Profile>> {
+    let jobs = tables.into_iter().map(|(table, norms)| Profiling { table, norms });
     let mut all = BTreeMap::new();
     let note = |number, profile: Result<Result<Profile>>| _ = all.insert(number, profile.flatten());
-    table_jobs::run(context, tables.into_iter().map(Profiling), async |job| job.run(context).await, note)
-        .await;
+    table_jobs::run(context, jobs, async |job| job.run(context).await, note).await;
     all.into_values().collect()
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Profiling(Arc<Table>);
+pub(crate) struct Profiling {
+    table: Arc<Table>,
+    norms: Option<Norms>,
+}
 
 impl TableJob for Profiling {
     type Output = Result<Profile>;
 
     fn cells(&self) -> Vec<&Cells> {
-        self.0.stores.iter().flat_map(|store| &store.runs).flat_map(Run::all_cells).collect()
+        self.table.stores.iter().flat_map(|store| &store.runs).flat_map(Run::all_cells).collect()
     }
 
     async fn run(&self, context: &Context) -> Result<Profile> {
-        let values = self.0.vectors()?;
-        self.0.require_undamaged(&context.reader.ledger, &[values])?;
-        let table = prepare::for_scan(context, self.0.clone()).await?;
-        let (finite, norms) = norms(context, &table, values).await?;
+        let values = self.table.vectors()?;
+        self.table.require_undamaged(&context.reader.ledger, &[values])?;
+        let table = prepare::for_scan(context, self.table.clone()).await?;
+        let norms = match self.norms {
+            Some(known) => known,
+            None => norms(context, &table, values).await?,
+        };
         table.require_undamaged(&context.reader.ledger, &[values])?;
         let live = |store: usize| table.stores[store].live_rows().unwrap_or_default();
         Ok(Profile {
             rows: live(0),
-            non_finite: live(values.store) - finite,
-            norms,
+            non_finite: live(values.store) - norms.finite,
+            norms: norms.percentiles,
             untrained: untrained(context, &table).await,
         })
     }
 }
 
-/// How many rows are finite, and the percentiles of their norms. Those take two passes, so the norms are kept.
-async fn norms(
-    context: &Context,
-    table: &Arc<Table>,
-    values: ColumnAt,
-) -> Result<(u64, Option<[f64; PERCENTILES.len()]>)> {
+async fn norms(context: &Context, table: &Arc<Table>, values: ColumnAt) -> Result<Norms> {
     let store = &table.stores[values.store];
     let task_bytes = plan::task_bytes(table.column_bytes(values));
     let cut = |(number, run): (usize, &Run)| {
@@ -84,19 +81,12 @@ async fn norms(
         Some(store.span(number).chunks(rows.min(MOST_ROWS_PER_TASK)))
     };
     let spans = store.runs.iter().enumerate().filter_map(cut).flatten().collect();
-    let mut kept = Shuffle::new(context, [store.stored_rows() * size_of::<f32>() as u64]).await?;
-    let mut quantiles = Quantiles::default();
+    let mut tally = NormTally::new(context, store.stored_rows()).await?;
     let mut tasks = context.run(MeasureNorms { table: table.clone(), values, spans });
     while let Some(norms) = tasks.next().await.transpose()? {
-        quantiles.count(norms.as_chunks().0);
-        let mut dealt = Dealt::default();
-        dealt.push(0, &norms);
-        kept.add(&dealt)?;
+        tally.add(&norms)?;
     }
-    let (buckets, _spill) = kept.finish().await?;
-    let mut narrowed = quantiles.narrow(PERCENTILES);
-    buckets[0].read(&context.reader, |norms: ByteBuf| narrowed.count(norms.as_chunks().0)).await?;
-    Ok((quantiles.total(), narrowed.finish()))
+    tally.finish(context).await
 }
 
 async fn untrained(context: &Context, table: &Arc<Table>) -> Result<Option<u64>> {
@@ -120,8 +110,7 @@ pub(crate) struct MeasureNorms {
 }
 
 impl Round for MeasureNorms {
-    /// The norms of the live rows that are finite, as little-endian float32.
-    type Output = ByteBuf;
+    type Output = NormList;
 
     fn costs(&self) -> Vec<u64> {
         self.spans.iter().map(|span| span.len() * self.table.column(self.values).row_bytes()).collect()
@@ -137,12 +126,12 @@ impl Round for MeasureNorms {
             .collect()
     }
 
-    async fn run(&self, task: usize, context: &Context) -> Result<ByteBuf> {
+    async fn run(&self, task: usize, context: &Context) -> Result<NormList> {
         let span = &self.spans[task];
         let store = &self.table.stores[self.values.store];
         let width = self.table.column(self.values).width();
         let row = vec![0.0; width as usize];
-        let mut norms = Vec::with_capacity(span.len() as usize);
+        let mut norms = NormList::default();
         let mut decoder = Decoder::default();
         let mut squares = Vec::new();
         for cells in self.cells(task) {
@@ -150,12 +139,11 @@ impl Round for MeasureNorms {
                 with_numbers!(decoder.decode(array), values => kernel::squared_norms(values, &row, &mut squares));
                 squares.resize((rows.end - rows.start) as usize, 0.0);
                 for live in store.live_stretches(&Span { run: span.run, rows }) {
-                    let finite = squares[live].iter().filter(|square| square.is_finite());
-                    norms.extend(finite.map(|square| (square.sqrt() as f32).to_le_bytes()));
+                    norms.extend(squares[live].iter().copied());
                 }
             })
             .await?;
         }
-        Ok(norms.into_flattened().into())
+        Ok(norms)
     }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::diff::{self, DiffOptions, ItemPair, Scale, TableDiff};
 use crate::array::Id;
+use crate::rows::norms::Norms;
 use crate::run::Context;
 use crate::table::tie::Tied;
 use crate::table::{Run, Table, VALUES};
@@ -40,6 +41,8 @@ pub struct Change {
     pub scale: Scale,
     /// The first partition in which most rows were zeroed, and their share.
     pub zeroed_partition: Option<(usize, f64)>,
+    /// The norms of the new rows, if the comparison measured them.
+    pub norms: Option<Norms>,
 }
 
 impl Change {
@@ -60,6 +63,7 @@ impl Change {
             removed,
             scale: diff.scale,
             zeroed_partition,
+            norms: diff.norms,
         }
     }
 }
@@ -83,13 +87,13 @@ impl Rekeying {
     /// The values in words.
     pub fn values_text(&self) -> String {
         let values = self.values.map_or("values".into(), |values| text::counted(values, "value"));
-        format!("{values}, such as {:?},", self.example.to_string())
+        format!("{values}, such as {:?}", self.example.to_string())
     }
 }
 
 /// The comparison that a [`Change`] needs.
 pub fn options() -> DiffOptions {
-    DiffOptions { columns: vec![VALUES.into()], tolerance: None, only_scale: true }
+    DiffOptions { columns: vec![VALUES.into()], tolerance: None, only_scale: true, with_norms: false }
 }
 
 /// The values that lead to other rows under `new` than under `old`, if there are any.

@@ -10,6 +10,7 @@ pub mod fetch;
 pub(crate) mod hidden;
 pub mod locate;
 pub(crate) mod misplaced;
+pub mod norms;
 pub(crate) mod positions;
 pub mod prepare;
 pub(crate) mod repeats;

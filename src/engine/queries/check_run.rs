@@ -11,9 +11,9 @@ use super::steps::{Step, StepList, Steps};
 use crate::engine::run::{RunStep, bytes_of};
 use crate::engine::{At, CommandLine, Ignored, Job, Query};
 use crate::format::{Checkpoint, OpenOptions, without_index};
-use crate::job::check::{self, RunCheck, StepCheck};
+use crate::job::check::{self, Finding, RunCheck, StepCheck};
 use crate::json::json_form;
-use crate::problem::{ProblemKind, Severity};
+
 use crate::{ErrorKind, Result};
 
 /// Indexes that are read at once, to hide latency.
@@ -143,9 +143,7 @@ async fn glance(job: &Job, list: &StepList, step: &Step) -> Glance {
     match part.context.confirmed(open).await {
         Ok(checkpoint) => {
             let findings = check::by_cause(&checkpoint, &checkpoint.problems);
-            let fatal = findings.into_iter().find(|finding| {
-                finding.severity == Severity::Error || finding.kind == ProblemKind::UnfinishedSave
-            });
+            let fatal = findings.into_iter().find(Finding::is_fatal);
             fatal.map_or(Glance::Whole, |finding| Glance::Broken(finding.message))
         }
         Err(reason) if reason.kind == ErrorKind::Damaged => Glance::Broken(reason.message),

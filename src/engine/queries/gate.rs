@@ -92,7 +92,7 @@ impl GateReport {
                     let moved = table
                         .rekeying
                         .as_ref()
-                        .map(|moved| format!("other rows for {}", moved.values_text().trim_end_matches(',')));
+                        .map(|moved| format!("other rows for {}", moved.values_text()));
                     text::join(table.pair.changes.iter().map(ToString::to_string).chain(zeroed).chain(moved))
                 }
             };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::diff::{joining, sides};
 use crate::engine::{At, Ignored, Job, Pair};
 use crate::format::{Checkpoint, Item};
-use crate::job::diff::{self, ItemPair, Structure};
+use crate::job::diff::{self, DiffOptions, ItemPair, Structure};
 use crate::job::turnover::{self, Change, Turnover};
 use crate::table::{KeyedBy, Table};
 use crate::{Result, bail};
@@ -94,7 +94,9 @@ async fn compare(job: &Job, sides: [&At; 2], wanted: Wanted<'_>) -> Result<Vec<T
     let done = |job: usize, diff: Result<diff::TableDiff>| {
         all[numbers[job]].change = diff.map(|diff| Some(Change::of(&diff, &new_tables[job])))
     };
-    diff::all_tables(&joining(job), tables, &turnover::options(), done).await;
+    // A trend wants the norms too, and this spares it reading the new rows again.
+    let options = DiffOptions { with_norms: !matches!(wanted, Wanted::AllBut(_)), ..turnover::options() };
+    diff::all_tables(&joining(job), tables, &options, done).await;
     Ok(all)
 }
 

@@ -82,6 +82,12 @@ impl From<&Problem> for Finding {
 }
 
 impl Finding {
+    /// Whether it makes a checkpoint unsound: it is an error, or it stops a restore.
+    pub fn is_fatal(&self) -> bool {
+        self.severity == Severity::Error
+            || matches!(self.kind, ProblemKind::UnfinishedSave | ProblemKind::ShardCount)
+    }
+
     /// Its only effect, if that says no more than the finding itself.
     pub fn sole_effect(&self) -> Option<&Effect> {
         self.effects.first().filter(|effect| self.effects.len() == 1 && effect.message == self.message)

@@ -140,11 +140,7 @@ impl StepCheck {
 
     /// Whether it can be restored, and has no error. If `strict`, it has no warning either.
     pub fn is_sound(&self, strict: bool) -> bool {
-        let is_fatal = |finding: &Finding| {
-            let stops_restore = matches!(finding.kind, ProblemKind::UnfinishedSave | ProblemKind::ShardCount);
-            strict || stops_restore || finding.severity == Severity::Error
-        };
-        self.is_finished && !self.findings.iter().any(is_fatal)
+        self.is_finished && !self.findings.iter().any(|finding| strict || finding.is_fatal())
     }
 }
 

@@ -41,6 +41,16 @@ impl Differences {
     }
 }
 
+/// For rows this short, a call to `memcmp` costs more than the comparison.
+#[inline]
+pub(super) fn equal(a: &[u8], b: &[u8]) -> bool {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let ((a_words, a_rest), (b_words, b_rest)) = (a_rest.as_chunks::<4>(), b_rest.as_chunks::<4>());
+    a.iter().zip(b).all(|(a, b)| a == b)
+        && a_words.iter().zip(b_words).all(|(a, b)| a == b)
+        && a_rest.iter().zip(b_rest).all(|(a, b)| a == b)
+}
+
 /// Unlike `f64::max`, this keeps a NaN.
 #[inline]
 pub(super) fn larger(a: f64, b: f64) -> f64 {

@@ -6,13 +6,15 @@ use std::sync::{Mutex, PoisonError};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::distance::{self, Differences, Tolerance};
+use super::distance::{self, Differences, Tolerance, equal};
 use super::slices::{Grid, Meetings};
 use super::{DiffOptions, TableDiff};
 use crate::Result;
 use crate::array::{KeySet, Sieve};
+use crate::kernel::{self, Decoder, with_numbers};
 use crate::rows::batch::BatchColumn;
 use crate::rows::by_id::{Alike, Groups, Held, RowBlock, retain};
+use crate::rows::norms::{NormList, NormTally};
 use crate::rows::positions::{Ascending, Union};
 use crate::run::{Context, Round};
 use crate::stored::Cells;
@@ -37,8 +39,15 @@ pub(super) async fn run(
     let mut whole = TableDiff::empty(&groups.sides);
     let mut meetings = Meetings::default();
     let mut lists = <[Union; 3]>::default();
+    let mut tally = None;
+    if measures_norms(&groups, goal, options) {
+        tally = Some(NormTally::new(context, groups.sides[1].table.primary().stored_rows()).await?);
+    }
     let mut parts = context.run(JoinRows { goal, groups, options: options.clone(), spare: Mutex::default() });
-    while let Some((mut part, met)) = parts.next().await.transpose()? {
+    while let Some((mut part, met, norms)) = parts.next().await.transpose()? {
+        if let Some(tally) = &mut tally {
+            tally.add(&norms)?;
+        }
         for (all, list) in lists.iter_mut().zip([&mut part.added, &mut part.removed, &mut part.changed]) {
             all.add(std::mem::take(list));
         }
@@ -46,7 +55,16 @@ pub(super) async fn run(
         meetings.merge(met);
     }
     [whole.added, whole.removed, whole.changed] = lists.map(Union::finish);
+    if let Some(tally) = tally {
+        whole.norms = Some(tally.finish(context).await?);
+    }
     Ok((whole, meetings))
+}
+
+fn measures_norms(groups: &Groups, goal: JoinGoal, options: &DiffOptions) -> bool {
+    let new = &groups.sides[1];
+    let is_of_vectors = new.columns.first().is_some_and(|at| at.store == 0 && new.table.vectors() == Ok(*at));
+    options.with_norms && matches!(goal, JoinGoal::Everything) && is_of_vectors
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +78,7 @@ pub(crate) struct JoinRows {
 }
 
 impl Round for JoinRows {
-    type Output = (TableDiff, Meetings);
+    type Output = (TableDiff, Meetings, NormList);
 
     fn costs(&self) -> Vec<u64> {
         self.groups.costs()
@@ -105,16 +123,6 @@ impl Round for JoinRows {
     }
 }
 
-/// For rows this short, a call to `memcmp` costs more than the comparison.
-#[inline]
-fn equal(a: &[u8], b: &[u8]) -> bool {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
-    let ((a_words, a_rest), (b_words, b_rest)) = (a_rest.as_chunks::<4>(), b_rest.as_chunks::<4>());
-    a.iter().zip(b).all(|(a, b)| a == b)
-        && a_words.iter().zip(b_words).all(|(a, b)| a == b)
-        && a_rest.iter().zip(b_rest).all(|(a, b)| a == b)
-}
-
 /// One pass over a task's new rows.
 struct NewRowsPass<'a> {
     held: &'a Held,
@@ -133,6 +141,11 @@ struct NewRowsPass<'a> {
     changed_rows: Ascending,
     floor: f64,
     diff: TableDiff,
+    /// The norms of the new rows, if they are wanted.
+    norms: Option<NormList>,
+    decoder: Decoder,
+    /// The squared norm of each row of the block, where only the scale is wanted.
+    squares: Vec<f64>,
 }
 
 impl<'a> NewRowsPass<'a> {
@@ -149,12 +162,20 @@ impl<'a> NewRowsPass<'a> {
             changed_rows: Ascending::default(),
             floor: 0.0,
             diff: TableDiff::empty(&round.groups.sides),
+            norms: measures_norms(&round.groups, round.goal, &round.options).then(NormList::default),
+            decoder: Decoder::default(),
+            squares: Vec::new(),
         }
     }
 
     fn compare(&mut self, block: &RowBlock, rows: &[usize]) {
         let held = self.held;
         let alike = held.alike_columns(block);
+        if self.round.options.only_scale
+            && let Some(values) = block.rows.columns.first()
+        {
+            self.measure(values, block.positions.len(), rows);
+        }
         held.find(block, rows, |row, found| {
             let Some(number) = found else { return self.note_added(block, row) };
             let word = &mut self.met[number / 64];
@@ -172,7 +193,7 @@ impl<'a> NewRowsPass<'a> {
                 self.diff.unchanged += 1;
                 let (old, old_row) = held.row(number);
                 if let Some((old, new)) = old.rows.columns.first().zip(block.rows.columns.first())
-                    && self.diff.scale.add(old, old_row, new, row)
+                    && self.diff.scale.add(old, old_row, new, row, self.squares[row])
                 {
                     self.changed_rows.push(block.positions[row]);
                 }
@@ -182,6 +203,19 @@ impl<'a> NewRowsPass<'a> {
                 self.compare_row(held.row(number), block, row);
             }
         });
+    }
+
+    /// Finds the squared norms of the `len` rows in `values`, and notes those of the `selected` ones.
+    fn measure(&mut self, values: &BatchColumn, len: usize, selected: &[usize]) {
+        self.squares.clear();
+        if values.values.dtype.is_real() {
+            let row = vec![0.0; values.width];
+            with_numbers!(self.decoder.decode(&values.values), numbers => kernel::squared_norms(numbers, &row, &mut self.squares));
+        }
+        self.squares.resize(len, 0.0);
+        if let Some(norms) = &mut self.norms {
+            norms.extend(selected.iter().filter(|row| values.has(**row)).map(|row| self.squares[*row]));
+        }
     }
 
     #[inline]
@@ -248,7 +282,7 @@ impl<'a> NewRowsPass<'a> {
         self.diff.note_change(new.positions[row], distance, &mut self.floor, || new.rows.keys.get(row));
     }
 
-    fn finish(mut self) -> (TableDiff, Meetings) {
+    fn finish(mut self) -> (TableDiff, Meetings, NormList) {
         let words = (0..).step_by(64).zip(&self.met).filter(|(_, word)| **word != u64::MAX);
         let unmet = words.flat_map(|(first, word)| {
             (0..64).filter(move |bit| word >> bit & 1 == 0).map(move |bit| first + bit)
@@ -264,7 +298,7 @@ impl<'a> NewRowsPass<'a> {
         self.diff.removed = removed.finish();
         self.diff.added = self.added_rows.finish();
         self.diff.changed = self.changed_rows.finish();
-        (self.diff, self.meetings)
+        (self.diff, self.meetings, self.norms.unwrap_or_default())
     }
 }
 

@@ -49,6 +49,8 @@ pub struct DiffOptions {
     pub tolerance: Option<Tolerance>,
     /// Whether common ids only add to [`TableDiff::scale`], and all count as unchanged.
     pub only_scale: bool,
+    /// Whether to measure [`TableDiff::norms`] on the way, where the join meets every new row.
+    pub with_norms: bool,
 }
 
 /// The columns to compare, on the old side and on the new. With none, only the ids are compared.

@@ -9,6 +9,7 @@ use super::distance::larger;
 use crate::array::Id;
 use crate::rows::Selection;
 use crate::rows::by_id::Side;
+use crate::rows::norms::Norms;
 use crate::table::Role;
 use crate::text;
 
@@ -141,6 +142,8 @@ pub struct TableDiff {
     /// The size of the first column in the rows of common ids, if only that was asked for. Then `changed` has only the
     /// rows that were zeroed.
     pub scale: super::Scale,
+    /// The norms of the new table's first column, if they were asked for and met.
+    pub norms: Option<Norms>,
 }
 
 impl TableDiff {

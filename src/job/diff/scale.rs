@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::distance::equal;
 use crate::array::DType;
 use crate::rows::batch::BatchColumn;
 
@@ -67,9 +68,16 @@ impl Scale {
         (self.rows > 0).then(|| (self.squares[2] / self.rows as f64).sqrt())
     }
 
-    /// Adds a pair of rows, and says whether the row was zeroed.
+    /// Adds a pair of rows, of which the new one has the squared norm `square`. Says whether the row was zeroed.
     #[inline]
-    pub(super) fn add(&mut self, old: &BatchColumn, old_row: usize, new: &BatchColumn, row: usize) -> bool {
+    pub(super) fn add(
+        &mut self,
+        old: &BatchColumn,
+        old_row: usize,
+        new: &BatchColumn,
+        row: usize,
+        square: f64,
+    ) -> bool {
         let are_numbers = old.values.dtype.is_real() && new.values.dtype.is_real();
         if !(are_numbers && old.has(old_row) && new.has(row) && old.width == new.width) {
             return false;
@@ -77,7 +85,9 @@ impl Scale {
         let before = old.elements(old_row..old_row + 1);
         let after = new.elements(row..row + 1);
         let bytes = [old.values.bytes_of(before.clone()), new.values.bytes_of(after.clone())];
-        let squares = if (old.values.dtype, new.values.dtype) == (DType::Float32, DType::Float32) {
+        let squares = if old.values.dtype == new.values.dtype && equal(bytes[0], bytes[1]) {
+            [square, square, 0.0]
+        } else if (old.values.dtype, new.values.dtype) == (DType::Float32, DType::Float32) {
             squares_of_singles(bytes[0], bytes[1])
         } else {
             let number = |column: &BatchColumn, at| column.values.get(at).to_f64().unwrap_or(f64::NAN);

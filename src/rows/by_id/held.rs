@@ -9,7 +9,7 @@ use crate::rows::batch::BatchColumn;
 use crate::run::Context;
 
 /// Rows whose waits for memory are overlapped.
-const OVERLAP: usize = if PREFETCH_LOADS { 256 } else { 64 };
+const OVERLAP: usize = if PREFETCH_LOADS { 256 } else { 16 };
 const CACHE_LINE: usize = 64;
 /// Past this much of a row, the processor reads ahead by itself.
 const PREFETCHED_BYTES: usize = 512;
@@ -68,21 +68,30 @@ impl Held {
         let sized = |column: &BatchColumn| column.width * column.values.dtype.size().unwrap_or(0);
         let columns: Vec<(&[u8], usize)> =
             self.rows.rows.columns.iter().map(|column| (&column.values.bytes[..], sized(column))).collect();
+        let guess = |row: usize| {
+            self.ids.look_ahead(keys, row);
+            self.ids.guess(keys.codes[row])
+        };
+        let mut settle = |row: usize, guess: Option<usize>| {
+            let is_wrong = guess.is_some_and(|guess| !self.ids.keys().same(guess, keys, row));
+            found(row, if is_wrong { self.ids.find(keys, row) } else { guess });
+        };
         let mut guesses = [None; OVERLAP];
-        for rows in selected.chunks(OVERLAP) {
-            for (guess, row) in guesses.iter_mut().zip(rows) {
-                self.ids.look_ahead(keys, *row);
-                *guess = self.ids.guess(keys.codes[*row]);
-                if !PREFETCH_LOADS {
-                    self.prefetch(&columns, guess.unwrap_or(0));
-                }
-            }
-            if PREFETCH_LOADS {
+        if PREFETCH_LOADS {
+            for rows in selected.chunks(OVERLAP) {
+                guesses.iter_mut().zip(rows).for_each(|(place, row)| *place = guess(*row));
                 guesses[..rows.len()].iter().for_each(|guess| self.prefetch(&columns, guess.unwrap_or(0)));
+                rows.iter().zip(guesses).for_each(|(row, guess)| settle(*row, guess));
             }
-            for (guess, row) in guesses.iter().zip(rows.iter().copied()) {
-                let is_wrong = guess.is_some_and(|guess| !self.ids.keys().same(guess, keys, row));
-                found(row, if is_wrong { self.ids.find(keys, row) } else { *guess });
+            return;
+        }
+        // A later row is fetched while each is worked on.
+        for turn in 0..selected.len() + OVERLAP {
+            let next = selected.get(turn).and_then(|row| guess(*row));
+            self.prefetch(&columns, next.unwrap_or(0));
+            let due = std::mem::replace(&mut guesses[turn % OVERLAP], next);
+            if let Some(earlier) = turn.checked_sub(OVERLAP) {
+                settle(selected[earlier], due);
             }
         }
     }

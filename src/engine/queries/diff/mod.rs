@@ -66,7 +66,7 @@ impl Query for Diff {
 }
 
 fn options(pair: &Pair) -> DiffOptions {
-    DiffOptions { columns: pair.columns.clone(), tolerance: pair.tolerance, only_scale: false }
+    DiffOptions { columns: pair.columns.clone(), tolerance: pair.tolerance, ..DiffOptions::default() }
 }
 
 /// The job's context, with the memory of a comparison.
@@ -228,8 +228,7 @@ impl<'a> Scope<'a> {
 
     fn tensors(&self, item: &ItemPair) -> Option<[&Tensor; 2]> {
         let [old, new] = &self.sides;
-        Some([old.bundle.tensor(item.name_on(0))?, new.bundle.tensor(&item.name)?])
-            .filter(|_| item.is_common())
+        item.is_common().then_some([old.bundle.tensor(item.name_on(0))?, new.bundle.tensor(&item.name)?])
     }
 
     /// Compares all that is in scope. `shown` makes each reply, partial or not, from all that is known.

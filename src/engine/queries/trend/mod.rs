@@ -12,6 +12,7 @@ use super::turnover::{self, Wanted};
 use crate::engine::run::{RunStep, bytes_of};
 use crate::engine::{At, CommandLine, Job, Query};
 use crate::job::profile::{self, Profile};
+use crate::job::turnover::Turnover;
 use crate::{Result, bail};
 
 /// Measures embeddings at every finished step of a run. A step that has been measured is read again only to be compared
@@ -27,8 +28,13 @@ pub struct Trend {
 /// The embeddings of one step: each one's stored name, what to call it, and its figures.
 type Profiles = Vec<(String, String, Result<Profile>)>;
 
-/// The training step of the checkpoint at `at`, and the profiles of its `wanted` embeddings.
-async fn profiles(job: &Job, at: &At, wanted: Wanted<'_>) -> Result<Rc<(Option<u64>, Profiles)>> {
+/// The training step of the checkpoint at `at`, and the profiles of its `wanted` embeddings. Their `turnovers` may have the norms.
+async fn profiles(
+    job: &Job,
+    at: &At,
+    wanted: Wanted<'_>,
+    turnovers: &HashMap<&str, &Turnover>,
+) -> Result<Rc<(Option<u64>, Profiles)>> {
     let measure = async |job: &Job| {
         let checkpoint = job.checkpoint_without_notes(at).await?;
         if let Some(gap) = checkpoint.bundle.gaps.first() {
@@ -39,7 +45,9 @@ async fn profiles(job: &Job, at: &At, wanted: Wanted<'_>) -> Result<Rc<(Option<u
             .filter(|item| wanted.has(&checkpoint, *item))
             .map(|item| item.name())
             .collect();
-        let tables = names.iter().map(|name| checkpoint.table(name)).collect::<Result<_>>()?;
+        let norms = |name: &str| turnovers.get(name)?.change.as_ref().ok()?.as_ref()?.norms;
+        let tables =
+            names.iter().map(|name| Ok((checkpoint.table(name)?, norms(name)))).collect::<Result<_>>()?;
         let part = job.apart();
         let profiles = profile::of_all(&part.context, tables).await;
         job.rejoin(&part).await?;
@@ -68,7 +76,18 @@ impl Trends {
         wanted: Wanted<'_>,
     ) -> Result<()> {
         let at = self.steps.len();
-        let measured = unless_fatal(profiles(job, &step.at, wanted).await)?;
+        let turnovers = match before {
+            Some(before) => unless_fatal(turnover::between(job, [before, &step.at], wanted).await)?,
+            None => Ok(Rc::default()),
+        };
+        // A matrix with several inputs is there for each, and goes by the first.
+        let by_name: HashMap<&str, _> = turnovers
+            .iter()
+            .flat_map(|all| all.iter().rev())
+            .filter(|one| one.pair.present[1])
+            .map(|one| (&*one.pair.name, one))
+            .collect();
+        let measured = unless_fatal(profiles(job, &step.at, wanted, &by_name).await)?;
         self.steps.push((
             step.at.label.clone(),
             measured.as_ref().map_or(step.candidate.step, |measured| measured.0),
@@ -86,21 +105,10 @@ impl Trends {
                 return Ok(());
             }
         };
-        let turnovers = match before {
-            Some(before) => unless_fatal(turnover::between(job, [before, &step.at], wanted).await)?,
-            None => Ok(Rc::default()),
-        };
-        // A matrix with several inputs is there for each, and goes by the first.
-        let by_name: HashMap<&str, _> = turnovers
-            .iter()
-            .flat_map(|all| all.iter().rev())
-            .filter(|one| one.pair.present[1])
-            .map(|one| (&*one.pair.name, one))
-            .collect();
         for turnover in turnovers.iter().flat_map(|all| all.iter()) {
             job.note(turnover.rekeying.as_ref().map(|moved| {
                 format!(
-                    "In {}, {} has other rows for {} than before.",
+                    "In {}, {} has other rows for {}, than before.",
                     step.at.label,
                     turnover.pair.shown_name(),
                     moved.values_text()

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use crate::array::{Array, DType};
 use crate::job::export::{self, Format};
-use crate::job::profile::PERCENTILES;
 use crate::json::{self, json_form};
+use crate::rows::norms::PERCENTILES;
 use crate::{Error, Result, text};
 
 /// Embeddings across steps.
