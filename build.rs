@@ -1,6 +1,7 @@
 //! Generates the protobuf types from `proto/`, names the engine's build, and puts the built page into the command.
 
 use std::error::Error;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
@@ -49,7 +50,7 @@ fn protobuf() -> Result<()> {
 }
 
 /// Writes `page.rs`. `CKPTSCOPE_PAGE` is `build`, `none` or the folder of a built page. Without it, the packaged
-/// crate has its own, `cargo install --git` builds one, and a checkout reads `dist/` when it runs.
+/// crate has its own, `cargo install --git` and the wheel build one, and a checkout reads `dist/` when it runs.
 fn page() -> Result<()> {
     if env::var_os("CARGO_FEATURE_CLI").is_none() || env::var("CARGO_CFG_TARGET_ARCH")? == "wasm32" {
         return Ok(());
@@ -63,7 +64,7 @@ fn page() -> Result<()> {
         Some("build") => Some(build_page(&root, &out)?),
         Some(folder) => Some(root.join(folder)),
         None if packaged => Some(root.join("dist")),
-        None if cloned => Some(build_page(&root, &out)?),
+        None if cloned || env::var_os("CARGO_FEATURE_PAGE").is_some() => Some(build_page(&root, &out)?),
         None => None,
     };
     let mut files = Vec::new();
@@ -94,9 +95,24 @@ fn page() -> Result<()> {
     Ok(fs::write(out.join("page.rs"), code)?)
 }
 
+/// `PATH`, and after it the folders that `./dev` installs into.
+fn path_with_tools() -> Result<OsString> {
+    let cache =
+        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let tools = env::var_os("CKPTSCOPE_TOOLS").map(PathBuf::from).or_else(|| Some(cache?.join("ckptscope")));
+    let folders = tools.iter().flat_map(|tools| [tools.join("conda/bin"), tools.join("cargo/bin")]);
+    Ok(env::join_paths(env::split_paths(&env::var_os("PATH").unwrap_or_default()).chain(folders))?)
+}
+
 fn build_page(root: &Path, out: &Path) -> Result<PathBuf> {
+    let path = path_with_tools()?;
     let output = |program: &str, args: &[&str]| {
-        let output = Command::new(program).args(args).output().ok().filter(|output| output.status.success());
+        let output = Command::new(program)
+            .env("PATH", &path)
+            .args(args)
+            .output()
+            .ok()
+            .filter(|output| output.status.success());
         output.map(|output| PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()))
     };
     let library =
@@ -127,7 +143,7 @@ fn build_page(root: &Path, out: &Path) -> Result<PathBuf> {
         }
     }
     let (page, target) = (out.join("page"), out.join("page-target"));
-    trunk.args(["build", "--release", "--locked", "--dist"]).arg(&page).current_dir(root);
+    trunk.args(["build", "--release", "--locked", "--dist"]).arg(&page).current_dir(root).env("PATH", &path);
     if !trunk.env("CARGO_TARGET_DIR", target).stdout(std::io::stderr()).status()?.success() {
         return Err(format!("Trunk could not build the page. It needs wasm-bindgen and wasm-opt, on PATH or by download.\n{other_ways}").into());
     }

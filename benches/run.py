@@ -257,6 +257,7 @@ def main() -> None:
     parser.add_argument("--wide", nargs="*", choices=WIDE, help="other inputs, with no peers (default: all of them)")
     parser.add_argument("--serve", action="store_true", help="the page through `serve` and a link of 100 Mbit/s")
     parser.add_argument("--run", action="store_true", help="a run of ten steps, against one check and one diff")
+    parser.add_argument("--python", action="store_true", help="the Python package, against TensorFlow's reader")
     parser.add_argument(
         "--growth", nargs="*", type=int, metavar="MILLIONS", help="only how the work grows, at so many million ids"
     )
@@ -268,6 +269,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="ckptscope-bench-") as scratch:
         if options.serve:
             through_serve(Input(Path(scratch), "", options.repeats), options.jobs)
+        elif options.python:
+            importlib.import_module("package").table(Path(scratch), USUAL, options.repeats)
         elif options.run:
             whole_runs(Path(scratch), options.repeats, not options.no_page)
         elif options.growth is not None:

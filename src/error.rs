@@ -1,5 +1,6 @@
 //! The one error type.
 
+use std::any::Any;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -32,6 +33,8 @@ pub enum ErrorKind {
     BadRequest,
     /// Whoever asked has stopped waiting.
     Cancelled,
+    /// A fault in ckptscope itself.
+    Internal,
 }
 
 /// A result with this crate's [`Error`].
@@ -43,6 +46,16 @@ impl Error {
         Self { kind, message: message.into() }
     }
 
+    /// The error for a panic that was caught.
+    pub fn of_panic(panic: &(dyn Any + Send)) -> Self {
+        let words = panic.downcast_ref::<&str>().copied().or_else(|| Some(panic.downcast_ref::<String>()?));
+        let words = words.unwrap_or("no reason is known");
+        Self::new(
+            ErrorKind::Internal,
+            format!("ckptscope failed, through no fault of the checkpoint: {words}. Please report this"),
+        )
+    }
+
     /// Puts `place` in front of the message.
     pub fn within(self, place: impl Display) -> Self {
         Self::new(self.kind, format!("{place}: {self}"))
@@ -50,7 +63,10 @@ impl Error {
 
     /// Whether bytes could not be had. That is never a finding about the checkpoint, and trying again may help.
     pub fn is_read_failure(&self) -> bool {
-        matches!(self.kind, ErrorKind::Changed | ErrorKind::Unreachable | ErrorKind::Cancelled)
+        matches!(
+            self.kind,
+            ErrorKind::Changed | ErrorKind::Unreachable | ErrorKind::Cancelled | ErrorKind::Internal
+        )
     }
 }
 

@@ -7,7 +7,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[cfg(not(target_arch = "wasm32"))]
 fn main() -> std::process::ExitCode {
-    ckptscope::cli::main()
+    ckptscope::cli::main(std::env::args_os()).into()
 }
 
 /// Cargo cannot leave a binary out for one target.

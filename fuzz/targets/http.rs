@@ -8,7 +8,7 @@ use std::cell::Cell;
 use ckptscope::engine::frames::Decoder;
 use ckptscope::format::names;
 use ckptscope::storage::http::served::{Target, byte_range, host_name};
-use ckptscope::storage::http::{Address, Failure, Remote, Reply, Request, Transport, Wanted, s3, unescape};
+use ckptscope::storage::http::{Address, Failure, Remote, Reply, Request, Transport, Wanted, unescape};
 use ckptscope::storage::{Memory, Source};
 use futures::FutureExt;
 use futures::executor::block_on;
@@ -31,12 +31,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         "http://tfra.tf1_side_files/\n@@503 .meta\nretry-after: 1\n\n\n@@403 -keys\n\n<Code>No</Code>".into(),
         "http://embedding-variable.ssd/\n@@200 .meta\ncontent-type: text/html\n\n".into(),
         "http://deeprec-hash-table.idle-server/\n@@416 .meta\n\n".into(),
-        "s3://b/\n@@200 prefix=\n\n<ListBucketResult><Contents><Key>a%20b/m.index</Key><ETag>e</ETag><Size>9</Size>\
-         <LastModified>2020-01-01T00:00:00.000Z</LastModified></Contents><CommonPrefixes><Prefix>a/</Prefix>\
-         </CommonPrefixes></ListBucketResult>\n@@200 a%2F\n\n<ListBucketResult><EncodingType>url</EncodingType>\
-         </ListBucketResult>\n@@301 x\nx-amz-bucket-region: r\n\n<NextContinuationToken>t</NextContinuationToken>"
-            .into(),
-    ];
+        ];
     seeds.map(String::into_bytes).into()
 }
 
@@ -108,16 +103,6 @@ pub fn run(input: &[u8]) -> Option<()> {
     let files = fixture.map(Fixture::write).unwrap_or_default();
     let remote = Remote::new(Script { replies: &pieces[1..], files, sent: Cell::new(0) }, names::file_role);
     block_on(async {
-        if address.path.starts_with("s3:") {
-            let store = s3::ObjectStore {
-                endpoint: "http://h".into(),
-                region: "r".into(),
-                style: None,
-                credentials: None,
-            };
-            let files = s3::list(&remote, &store, &address.path, &|_| true).await.ok()?;
-            return remote.choose(files, &address.path).await.ok().map(drop);
-        }
         let discovery = remote.find(&address).await.ok()?;
         let (folder, candidate) = (discovery.folder, discovery.meant.ok()?);
         _ = remote.complete(&folder, &candidate).await;

@@ -2,18 +2,18 @@
 
 use std::io::IsTerminal;
 
-use super::destination::Destination;
 use super::ids::IdsFileArgs;
 use super::keys::{KeyArgs, LabelArgs};
 use super::rows::RowArgs;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
+use crate::engine::Destination;
 use crate::engine::queries::export::{Delivery, Export, Exported};
 use crate::engine::queries::weights::ExportWeights;
 use crate::engine::{At, Ids, RowSet, TableAt};
 use crate::job::export::{ExportOptions, Format, Share};
 use crate::job::select::Criteria;
-use crate::{Result, bail, error, text};
+use crate::{Result, bail, text};
 
 /// Write a table, a tensor or every weight as Parquet, NumPy, JSON Lines, CSV or Embedding Projector files
 #[derive(clap::Args)]
@@ -71,12 +71,7 @@ pub(super) struct FileArgs {
 impl FileArgs {
     /// The format in which to write `output`.
     pub fn format(&self, output: &str) -> Result<Format> {
-        let implied =
-            if output == "-" { Some(Format::Jsonl) } else { Format::of_file(output.trim_end_matches('/')) };
-        let endings = text::join(Format::ALL.map(|format| format!(".{}", format.ending())));
-        let format = self.format.or(implied).ok_or_else(|| {
-            error!(BadRequest, "{output} does not end in one of {endings}. Rename it, or give --format")
-        })?;
+        let format = self.format.map_or_else(|| Format::for_output(output), Ok)?;
         if output == "-"
             && matches!(format, Format::Parquet | Format::Npy | Format::Npz)
             && std::io::stdout().is_terminal()
@@ -134,14 +129,7 @@ fn write_weights(
     salvage: bool,
     out: &mut Output,
 ) -> Result<Outcome> {
-    let (tables, mut destination) = match Format::of_file(output) {
-        Some(Format::Npz) => (None, Destination::open(output, &ExportOptions::default(), file.force)?),
-        None if output != "-" => (Some(file.format.unwrap_or_default()), Destination::open_folder(output)?),
-        _ => bail!(
-            BadRequest,
-            "{output} can hold one table or tensor. Name it, or write every weight to an .npz file or a folder"
-        ),
-    };
+    let (mut destination, tables) = Destination::for_weights(output, file.format, file.force)?;
     let mut exported =
         session.stream(ExportWeights { at, tables, salvage }, out, |chunk, _| destination.take(chunk))?;
     exported.files = destination.commit()?.iter().map(|file| file.display().to_string()).collect();

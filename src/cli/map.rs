@@ -41,14 +41,7 @@ pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
         [left, right, bottom, top] => Some([[left, right], [bottom, top]]),
         _ => bail!(BadRequest, "expected four numbers in --window, found {}", args.window.len()),
     };
-    let colour = match args.colour {
-        None => Colour::None,
-        Some(name) if name == "partition" => Colour::Partition,
-        Some(name) if args.labels.is_given() && !matches!(&*name, "norm" | "frequency" | "age") => {
-            Colour::Label(name)
-        }
-        Some(name) => Colour::Measure(name),
-    };
+    let colour = args.colour.map_or(Colour::None, |name| Colour::named(name, args.labels.is_given()));
     let (session, table) = Session::open_table(&args.path, &args.name, &args.open, &args.keys, out)?;
     let table = args.labels.apply(&session, table, out)?;
     let mapped = session.ask(Map { table, window, colour }, out)?;

@@ -2,7 +2,6 @@
 //! prints the reply.
 
 mod check;
-mod destination;
 mod diff;
 mod export;
 mod files;
@@ -27,7 +26,7 @@ mod tree;
 mod trend;
 mod what_if;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use output::Output;
@@ -144,22 +143,22 @@ fn run(command: Command, out: &mut Output) -> Result<Outcome> {
     }
 }
 
-/// Runs the command with this process's arguments.
-pub fn main() -> ExitCode {
+/// Runs the command with these arguments, of which the first is its name, and gives its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let cli =
-        Cli::parse_from(std::env::args_os().map(|argument| {
+        Cli::parse_from(arguments.into_iter().map(|argument| {
             argument.into_string().unwrap_or_else(|bytes| spell_name(bytes.as_encoded_bytes()))
         }));
     let mut out = Output::new(cli.json);
     signals::clean_up_on_signals();
     let outcome = run(cli.command, &mut out);
     match outcome.and_then(|outcome| out.finish().map(|()| outcome)) {
-        Ok(outcome) => ExitCode::from(u8::from(outcome == Outcome::Found)),
+        Ok(outcome) => u8::from(outcome == Outcome::Found),
         // The reader of the output has gone, as `head` does.
-        Err(reason) if reason.kind == ErrorKind::Cancelled => ExitCode::SUCCESS,
+        Err(reason) if reason.kind == ErrorKind::Cancelled => 0,
         Err(reason) => {
             out.note(format!("error: {reason}"));
-            ExitCode::from(2)
+            2
         }
     }
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use unicode_width::UnicodeWidthStr;
 
+use crate::engine::destination::write_failure;
 use crate::engine::{At, Query};
 use crate::job::check::Finding;
 use crate::problem::Problem;
@@ -177,13 +178,6 @@ impl Output {
         self.require_open()
             .or_else(|reason| if reason.kind == ErrorKind::Cancelled { Ok(()) } else { Err(reason) })
     }
-}
-
-/// The error for a failure to write to `place`. It is a cancellation if the reader has gone.
-pub(super) fn write_failure(place: &str, cause: &io::Error) -> Error {
-    let kind =
-        if cause.kind() == io::ErrorKind::BrokenPipe { ErrorKind::Cancelled } else { ErrorKind::Unreachable };
-    Error::new(kind, format!("{place}: {cause}"))
 }
 
 impl Drop for Output {

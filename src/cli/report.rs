@@ -1,7 +1,7 @@
 //! `--report`, which several commands have.
 
 use super::Output;
-use super::destination::Destination;
+use crate::engine::Destination;
 use crate::job::export::ExportOptions;
 use crate::report::{self, Section};
 use crate::{Result, bail};

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 
 use super::session::RoomArgs;
-use super::{Outcome, Output};
+use super::{Outcome, Output, signals};
 use crate::server::{self, Access, ServedFiles, page};
 use crate::{Result, error, text};
 
@@ -13,9 +13,10 @@ const USUAL_PORT: u16 = 8642;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ckptscope serve runs/ctr                      then, at your desk: ssh -L 8642:127.0.0.1:8642 HOST
-  ckptscope serve runs --port 9000 --allow-host hub.example.com")]
+  ckptscope serve runs --port 9000 --allow-host hub.example.com
+  ckptscope serve s3://models/ctr               with this machine's credentials")]
 pub(super) struct Args {
-    /// A folder, or the prefix of one checkpoint
+    /// A folder, or the prefix of one checkpoint, on this machine or in an object store
     path: String,
     /// The port; 0 takes any free one [default: 8642, or any if that is taken]
     #[arg(long)]
@@ -26,6 +27,9 @@ pub(super) struct Args {
     /// Accept this name in the Host header too, such as a proxy's. May be repeated
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+    /// For a notebook: let pages on this machine frame the viewer, give an invitation under --json, and end with standard input
+    #[arg(long)]
+    embedded: bool,
     #[command(flatten)]
     room: RoomArgs,
 }
@@ -43,7 +47,7 @@ pub(super) fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
     let port = listener.local_addr().map_err(cannot_listen)?.port();
     let ip = if args.bind.is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { args.bind };
     let address = SocketAddr::new(ip, port).to_string();
-    let access = Access::new(&address, &args.allow_host)?;
+    let access = Access::new(&address, &args.allow_host, args.embedded)?;
 
     let count = text::counted(served.entries().len() as u64, "file");
     out.note(format!("Serving {count} of checkpoints in {}, read-only. Stop with Ctrl-C.", args.path));
@@ -58,10 +62,20 @@ pub(super) fn run(args: &Args, out: &mut Output) -> Result<Outcome> {
     }
     let link = format!("http://{address}/#token={}", access.token);
     if out.json {
-        out.json(&serde_json::json!({ "url": link, "port": port }))
+        let mut fields = serde_json::json!({ "url": link, "port": port });
+        if let Some(invitation) = &access.invitation {
+            fields["invitation"] = invitation.clone().into();
+        }
+        out.json(&fields)
     } else {
         out.line(&link)
     }
     out.write(|stdout| stdout.flush());
+    if args.embedded {
+        std::thread::spawn(|| {
+            _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            signals::clean_up_and_exit();
+        });
+    }
     server::run(listener, access, files, args.room.settings()).map(|()| Outcome::Fine)
 }

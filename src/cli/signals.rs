@@ -2,7 +2,7 @@
 
 use crate::storage::temporary;
 
-fn clean_up_and_exit() {
+pub(super) fn clean_up_and_exit() {
     let live = temporary::live_folders();
     for folder in live.iter() {
         _ = std::fs::remove_dir_all(folder);

@@ -1,10 +1,10 @@
 //! `ckptscope trend`
 
-use super::destination::Destination;
 use super::keys::VocabularyArg;
 use super::report::ReportArgs;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
+use crate::engine::Destination;
 use crate::engine::queries::trend::{Trend, Trends};
 use crate::job::export::{ExportOptions, Format};
 use crate::report::Section;

@@ -2,13 +2,16 @@
 
 use std::io::Read;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::finder::AnyPath;
 use super::frames::{self, Decoder};
+use super::queries::batches::Batches;
 use super::thread::EngineThread;
-use super::{Event, LongQuery, Query, Request, Settings};
+use super::{Event, LongQuery, Query, Request, Settings, name_of};
 use crate::storage::http::{self, Address, Reply, network, served};
+use crate::storage::stores::Store;
 use crate::{Result, bail, error};
 
 /// A line to an engine. Its calls block.
@@ -20,9 +23,15 @@ enum Line {
 }
 
 impl Client {
-    /// Starts an engine in this process, which reads paths, URLs and S3.
+    /// Starts an engine in this process, which reads paths, URLs and object stores.
     pub fn local(settings: Settings) -> Result<Self> {
-        Ok(Self(Line::Here(EngineThread::start(AnyPath::new(), settings)?)))
+        Self::with_mounts(settings, Vec::new())
+    }
+
+    /// The same with file systems, each for the paths that start with its `fsspec+NAME://`.
+    #[doc(hidden)]
+    pub fn with_mounts(settings: Settings, mounts: Vec<(String, Arc<dyn Store>)>) -> Result<Self> {
+        Ok(Self(Line::Here(EngineThread::start(AnyPath::new(mounts), settings)?)))
     }
 
     /// The client for all of `paths`, and what to call each in queries.
@@ -76,7 +85,10 @@ impl Client {
         };
         let end = match &self.0 {
             Line::Here(engine) => {
-                futures::executor::block_on_stream(engine.ask(Request::of(query), true)).try_for_each(hear)
+                // A program may hold many streams of batches, and read them in any order.
+                let takes_turns = name_of::<Q>() != name_of::<Batches>();
+                futures::executor::block_on_stream(engine.ask(Request::of(query), takes_turns))
+                    .try_for_each(hear)
             }
             Line::Host(address, agent) => post(address, agent, Request::of(query))?.try_for_each(hear),
         };

@@ -63,14 +63,13 @@ mod native {
     use super::*;
     use crate::bail;
     use crate::format::{local, names};
+    use crate::run::Threads;
     use crate::storage::Source;
     use crate::storage::anywhere::Anywhere;
     use crate::storage::disk::{self, Disk};
-    use crate::storage::http::is_url;
     use crate::storage::http::network::Network;
-
-    /// Threads mostly wait when they read from a network, so there are at least this many then.
-    const NETWORK_THREADS: usize = 12;
+    use crate::storage::http::{is_in_store, is_url};
+    use crate::storage::stores::Store;
 
     /// A finder for an engine with threads.
     pub(crate) trait NativeFinder: Finder + Send + 'static {
@@ -78,12 +77,14 @@ mod native {
         fn source(&self) -> Arc<dyn Source + Send + Sync>;
     }
 
-    /// Whatever this process may read: any path on disk, URL or S3 key.
+    /// Whatever this process may read: any path on disk, URL or key in a store.
     pub(crate) struct AnyPath(Arc<Remote<Network>>);
 
     impl AnyPath {
-        pub fn new() -> Self {
-            Self(Arc::new(Remote::new(Network::default(), names::file_role)))
+        pub fn new(mounts: Vec<(String, Arc<dyn Store>)>) -> Self {
+            let network = Network::default();
+            mounts.into_iter().for_each(|(scheme, store)| network.mount(scheme, store));
+            Self(Arc::new(Remote::new(network, names::file_role)))
         }
     }
 
@@ -97,18 +98,18 @@ mod native {
         fn find<'a>(&'a self, path: &'a str, _: &'a Context) -> LocalBoxFuture<'a, Result<Discovery>> {
             async move {
                 if is_url(path) {
-                    expect_latency();
+                    Threads::expect_latency();
                     let address = Address::parse(path)?;
-                    return match address.path.starts_with("s3:") {
-                        true => local::in_s3(&self.0, &address.path).await,
+                    return match is_in_store(path) {
+                        true => self.0.choose(local::list_in_store(&self.0, &address.path).await?, &address.path).await,
                         false => self.0.find(&address).await,
                     };
                 }
                 if let Some((scheme, _)) = path.split_once("://") && !disk::os_path(path).exists() {
                     bail!(
                         BadRequest,
-                        "ckptscope reads http://, https:// and s3:// URLs, not {scheme}://. For a store like S3, such as \
-                         OSS, use s3:// and set AWS_ENDPOINT_URL"
+                        "ckptscope reads http://, https://, s3://, gs://, az:// and abfs:// URLs, not {scheme}://. For a store \
+                         like S3, such as OSS, use s3:// and set AWS_ENDPOINT_URL. In Python, install fsspec's driver for it"
                     );
                 }
                 local::on_disk(&if cfg!(windows) { path.replace('\\', "/") } else { path.into() }).await
@@ -122,14 +123,6 @@ mod native {
 
         fn unlisted<'a>(&'a self, path: &'a str) -> LocalBoxFuture<'a, Result<Option<File>>> {
             self.0.unlisted(path).boxed_local()
-        }
-    }
-
-    fn expect_latency() {
-        if std::env::var_os("RAYON_NUM_THREADS").is_none() {
-            let cores = std::thread::available_parallelism().map_or(1, usize::from);
-            // This fails only if the threads have started already, and those will do.
-            _ = rayon::ThreadPoolBuilder::new().num_threads(cores.max(NETWORK_THREADS)).build_global();
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::table::Column;
 use crate::{Result, error};
 
 /// Opens the checkpoint that `path` means: a prefix, any of its files, or a folder, whose newest it then is. The
-/// path may be a URL, an `s3://` key, or a link that `ckptscope serve` printed.
+/// path may be a URL, a key in an object store, or a link that `ckptscope serve` printed.
 pub fn open(path: &str) -> Result<CheckpointHandle> {
     let (client, mut paths) = Client::for_paths(&[path], Settings::default())?;
     let steps = client.ask(Steps { path: paths.remove(0) })?;

@@ -8,6 +8,8 @@ mod cache;
 #[cfg(native)]
 mod client;
 mod command;
+#[cfg(native)]
+pub(crate) mod destination;
 #[doc(hidden)]
 pub mod dropped;
 #[doc(hidden)]
@@ -40,6 +42,9 @@ use cache::Cache;
 #[cfg(native)]
 pub use client::Client;
 pub use command::CommandLine;
+#[cfg(native)]
+#[doc(hidden)]
+pub use destination::Destination;
 use finder::Finder;
 use futures::stream::LocalBoxStream;
 #[cfg(native)]

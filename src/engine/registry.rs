@@ -1,8 +1,8 @@
 //! Every query, by name.
 
 use super::queries::{
-    attach, check, check_run, diff, export, find, gate, history, list, map, restore_into, rows, show, stats,
-    steps, tree, trend, weights, what_if,
+    attach, batches, check, check_run, diff, export, find, gate, history, list, map, restore_into, rows,
+    show, stats, steps, tree, trend, weights, what_if,
 };
 use super::views::{
     compare, entries, files, graph, lines, objects, overview, sizes, table, tensor, text_lines,
@@ -30,6 +30,8 @@ macro_rules! queries {
 
 queries! {
     attach::Attach,
+    batches::Batches,
+    batches::OutlineBatches,
     check::Check,
     check::LastCheck,
     check_run::CheckRun,

@@ -139,7 +139,7 @@ pub enum RowSet {
 /// Ids in any of the forms that users give them in. They are read in the order of the fields.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ids {
-    /// Ids that need no reading.
+    /// Ids, one each. Where the table has integers, a text is one integer, or one feature string.
     pub given: Vec<Id>,
     /// Command-line arguments: each a list of integers, or one string.
     pub arguments: Vec<String>,
@@ -174,7 +174,10 @@ impl Ids {
     }
 
     pub(super) fn parse_as(&self, spelling: Spelling) -> Result<Parsed> {
-        let mut parsed = Parsed { ids: self.given.clone(), ..Parsed::default() };
+        let mut parsed = Parsed::default();
+        for id in &self.given {
+            parsed.add_given(id, spelling)?;
+        }
         for argument in &self.arguments {
             parsed.add_argument(argument, spelling)?;
         }

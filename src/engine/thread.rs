@@ -1,6 +1,7 @@
 //! An engine on a thread of its own, behind a handle that any thread can use.
 
 use std::cell::RefCell;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -15,7 +16,7 @@ use super::finder::NativeFinder;
 use super::{Engine, Event, Request, Settings};
 use crate::run::{Executor, News, Task, Threads};
 use crate::storage::scratch::LocalScratch;
-use crate::{Result, error};
+use crate::{Error, Result, error};
 
 /// Jobs that may fill their budgets of memory at once. Others wait their turn.
 const HEAVY_JOBS: usize = 2;
@@ -80,7 +81,10 @@ async fn serve(finder: impl NativeFinder, settings: Settings, orders: mpsc::Unbo
         let turns = order.takes_turns.then(|| turns.clone());
         let executor = InTurn { threads: Threads(source.clone()), turns, turn: RefCell::default() };
         let events = engine.ask(order.request, source, Some(Rc::new(executor)));
-        select(forward(events, order.events).boxed_local(), order.cancelled).map(drop)
+        let events = AssertUnwindSafe(events).catch_unwind();
+        let events =
+            events.map(|event| event.unwrap_or_else(|panic| Event::End(Err(Error::of_panic(&*panic)))));
+        select(forward(events.boxed_local(), order.events).boxed_local(), order.cancelled).map(drop)
     };
     orders.for_each_concurrent(None, answer).await;
 }

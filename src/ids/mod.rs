@@ -121,6 +121,21 @@ impl Parsed {
         Ok(())
     }
 
+    /// Adds exactly one id.
+    pub fn add_given(&mut self, id: &Id, spelling: Spelling) -> Result<()> {
+        match (id, spelling) {
+            (Id::Text(text), Spelling::Integers) => {
+                self.ids.push(Self::one(&String::from_utf8_lossy(text), spelling)?)
+            }
+            (Id::Text(text), Spelling::Features(_)) => self.push_string(text, spelling),
+            (Id::Int(id), Spelling::Features(_)) => {
+                bail!(BadRequest, "expected feature strings, found the number {id}")
+            }
+            _ => self.ids.push(id.clone()),
+        }
+        Ok(())
+    }
+
     /// The one id that `text` spells.
     pub fn one(text: &str, spelling: Spelling) -> Result<Id> {
         let mut parsed = Self::default();

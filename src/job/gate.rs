@@ -32,6 +32,23 @@ pub struct Limits {
     pub scale: Option<f64>,
 }
 
+impl Limits {
+    /// Refuses figures that no checkpoint could meet, or fail.
+    pub fn validate(self) -> crate::Result<()> {
+        let are_from_zero =
+            [self.removed, self.added, self.drift].into_iter().flatten().all(|limit| limit >= 0.0);
+        if !are_from_zero || self.scale.is_some_and(|factor| factor <= 1.0) {
+            crate::bail!(BadRequest, "expected limits from 0 up, and for the scale a factor above 1");
+        } else if let Some(share) = self.removed.filter(|share| *share > 1.0) {
+            crate::bail!(
+                BadRequest,
+                "the limit on removed ids is a share, so {share} would let all go. Give a number up to 1"
+            );
+        }
+        Ok(())
+    }
+}
+
 /// The rules of the gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -4,6 +4,7 @@ pub(crate) mod align;
 pub mod batch;
 pub mod buckets;
 pub(crate) mod by_id;
+pub mod columns;
 mod examples;
 pub(crate) mod faults;
 pub mod fetch;

@@ -2,22 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
+use futures::channel::oneshot;
 use futures::executor::block_on;
 use futures::future::LocalBoxFuture;
 
+use super::in_store::{ByName, InStore};
 use super::lock;
+use super::ranges::Opened;
 use crate::engine::finder::{Finder, NativeFinder};
 use crate::format::{Discovery, inside, local, names};
 use crate::run::Context;
 use crate::storage::disk::{self, Disk};
 use crate::storage::http::address::{shown_name, stored_name};
-use crate::storage::http::is_url;
 use crate::storage::http::served::{self, ListedFile};
+use crate::storage::http::{Address, is_bucket, is_url};
 use crate::storage::temporary::live_folders;
 use crate::storage::{File, Listing, Source};
 use crate::{Error, Result, bail, error, text};
@@ -31,16 +34,21 @@ pub(crate) struct ServedFiles {
     is_folder: bool,
     /// The folder that holds the files, ending in `/` or empty.
     place: String,
-    /// The same with no links in it.
-    root: PathBuf,
+    holder: Holder,
     /// Held while the folder is looked through.
     looking: Mutex<()>,
     last: Mutex<Option<Arc<Served>>>,
 }
 
+enum Holder {
+    /// With the served folder's path, with no links in it.
+    Disk(PathBuf),
+    Store(InStore),
+}
+
 /// One listing. A request only ever picks from the latest.
 pub(crate) struct Served {
-    /// By name, each with where it really is.
+    /// By name, each with where it really is if that is on disk.
     files: BTreeMap<String, (File, PathBuf)>,
     /// The names among those that only the engine may read, since they may be no vocabulary at all.
     withheld: BTreeSet<String>,
@@ -51,6 +59,30 @@ pub(crate) struct Served {
 }
 
 impl Served {
+    /// Finds where each file under `root` really is, and leaves out the links that lead elsewhere.
+    fn follow_links(&mut self, root: &Path) {
+        let place = |name: &str| root.join(disk::os_path(name));
+        // A link may lead to another checkpoint file, but must not lend its name to anything else.
+        let allowed: BTreeMap<PathBuf, bool> =
+            self.files.keys().map(|name| (place(name), self.withheld.contains(name))).collect();
+        let mut links = Vec::new();
+        for name in std::mem::take(&mut self.files).into_keys() {
+            let real = place(&name).canonicalize().unwrap_or_default();
+            match fs::symlink_metadata(&real) {
+                Ok(about) if allowed.get(&real) == Some(&self.withheld.contains(&name)) => {
+                    _ = self.files.insert(name.clone(), (described(&name, &about), real))
+                }
+                Ok(_) => links.push(name),
+                Err(_) => {}
+            }
+        }
+        let missed = links.iter().filter(|name| names::is_index_or_data(name));
+        self.unread.extend(missed.map(|name| (name.clone(), left_out(name))));
+        self.notes.extend((!links.is_empty()).then(|| {
+            format!("Left out, as links that lead out of the served checkpoints: {}.", text::examples(&links))
+        }));
+    }
+
     pub fn entries(&self) -> Vec<ListedFile> {
         let entry = |(file, _): &(File, PathBuf)| ListedFile {
             path: file.path.to_string(),
@@ -75,22 +107,23 @@ fn described(name: &str, about: &fs::Metadata) -> File {
 
 impl ServedFiles {
     pub fn new(path: &str) -> Result<Self> {
-        if path.contains("://") {
-            bail!(BadRequest, "serve takes a folder on this machine, not a URL");
-        }
-        let is_folder = local::is_folder(path);
-        let place = if is_folder { inside(path) } else { Discovery::folder_around(path).into() };
-        let root = disk::os_path(&format!("{place}."))
-            .canonicalize()
-            .map_err(|cause| error!(NotFound, "{path}: {cause}"))?;
-        Ok(Self {
-            path: path.into(),
-            is_folder,
-            place,
-            root,
-            looking: Mutex::default(),
-            last: Mutex::default(),
-        })
+        let mut path = path.to_owned();
+        let place_of = |path: &str, is_folder| {
+            if is_folder { inside(path) } else { Discovery::folder_around(path).into() }
+        };
+        let (is_folder, holder) = if is_bucket(&path) {
+            path = Address::parse(&path)?.path;
+            let store = InStore::new();
+            (Discovery::keep_folder(&mut store.list(&path)?.files, &path), Holder::Store(store))
+        } else if path.contains("://") {
+            bail!(BadRequest, "serve takes a folder on this machine or in an object store, and no other URL");
+        } else {
+            let is_folder = local::is_folder(&path);
+            let root = disk::os_path(&format!("{}.", place_of(&path, is_folder))).canonicalize();
+            (is_folder, Holder::Disk(root.map_err(|cause| error!(NotFound, "{path}: {cause}"))?))
+        };
+        let place = place_of(&path, is_folder);
+        Ok(Self { path, is_folder, place, holder, looking: Mutex::default(), last: Mutex::default() })
     }
 
     /// The files as they are now. This blocks.
@@ -111,56 +144,44 @@ impl ServedFiles {
     fn look(&self) -> Result<Served> {
         let began = Instant::now();
         let name = |path: &str| path[self.place.len()..].to_owned();
-        let Listing { files, unread } = local::list(&self.path, self.is_folder)?;
+        let (Listing { mut files, unread }, source): (_, &dyn Source) = match &self.holder {
+            Holder::Disk(_) => (local::list(&self.path, self.is_folder)?, &Disk::default()),
+            Holder::Store(store) => {
+                (store.list(if self.is_folder { &self.place } else { &self.path })?, store.source())
+            }
+        };
+        files.retain(|file| file.path.starts_with(&self.place));
         let only = (!self.is_folder).then_some(&*self.path);
-        let mut real = BTreeMap::new();
-        let [own, vocabularies] = block_on(local::checkpoint_files(files, only))?;
+        let [own, vocabularies] = block_on(local::checkpoint_files(source, files, only))?;
         let mut withheld: BTreeSet<String> = vocabularies.iter().map(|file| name(&file.path)).collect();
         own.iter().for_each(|file| _ = withheld.remove(&name(&file.path)));
-        for file in own.into_iter().chain(vocabularies) {
-            if let std::collections::btree_map::Entry::Vacant(entry) = real.entry(name(&file.path)) {
-                entry.insert(disk::os_path(&file.path).canonicalize().unwrap_or_default());
-            }
+        let unread = unread.into_iter().map(|(path, reason)| (name(&path), reason)).collect();
+        let named =
+            |file: File| (name(&file.path), (File { path: name(&file.path).into(), ..file }, PathBuf::new()));
+        let files = own.into_iter().chain(vocabularies).map(named).collect();
+        let mut served = Served { files, withheld, unread, notes: Vec::new(), began, took: Duration::ZERO };
+        if let Holder::Disk(root) = &self.holder {
+            served.follow_links(root);
         }
-        // A link may lead to another checkpoint file, but must not lend its name to anything else.
-        let allowed: BTreeMap<PathBuf, bool> =
-            real.keys().map(|name| (self.root.join(disk::os_path(name)), withheld.contains(name))).collect();
-        let mut unread: Vec<_> = unread.into_iter().map(|(path, reason)| (name(&path), reason)).collect();
-        let mut files = BTreeMap::new();
-        let mut links = Vec::new();
-        for (name, real) in real {
-            match fs::symlink_metadata(&real) {
-                Ok(about) if allowed.get(&real) == Some(&withheld.contains(&name)) => {
-                    _ = files.insert(name.clone(), (described(&name, &about), real))
-                }
-                Ok(_) => links.push(name),
-                Err(_) => {}
-            }
-        }
-        unread.extend(
-            links
-                .iter()
-                .filter(|name| names::is_index_or_data(name))
-                .map(|name| (name.clone(), left_out(name))),
-        );
-        let notes = Vec::from_iter((!links.is_empty()).then(|| {
-            format!("Left out, as links that lead out of the served checkpoints: {}.", text::examples(&links))
-        }));
-        Ok(Served { files, withheld, unread, notes, began, took: began.elapsed() })
+        Ok(Served { took: began.elapsed(), ..served })
     }
 
-    fn real_path(&self, name: &str) -> Option<PathBuf> {
-        Some(lock(&self.last).as_ref()?.files.get(name)?.1.clone())
+    fn listed(&self, name: &str) -> Option<(File, PathBuf)> {
+        lock(&self.last).as_ref()?.files.get(name).cloned()
     }
 
     /// Opens a listed file, unless a link has taken its place since.
-    pub fn open(&self, name: &str) -> Option<(fs::File, File)> {
+    pub(super) fn open(&self, name: &str) -> Option<(Opened, File)> {
         let is_withheld = lock(&self.last).as_ref()?.withheld.contains(name);
-        let real = self.real_path(name).filter(|_| !is_withheld)?;
+        let (listed, real) = self.listed(name).filter(|_| !is_withheld)?;
+        if let Holder::Store(store) = &self.holder {
+            return Some((Opened::Store(store.clone(), self.in_store(&listed)?), listed));
+        }
         let in_place = || fs::canonicalize(&real).is_ok_and(|now| now == real && now.is_file());
         let handle = in_place().then(|| fs::File::open(&real))?.ok()?;
         let file = described(name, &handle.metadata().ok()?);
-        (in_place() && described(name, &fs::symlink_metadata(&real).ok()?) == file).then_some((handle, file))
+        (in_place() && described(name, &fs::symlink_metadata(&real).ok()?) == file)
+            .then_some((Opened::Disk(handle), file))
     }
 
     /// Where `file` is, if it is listed or is a comparison's own. Its version then shows that it is still that file.
@@ -170,11 +191,20 @@ impl ServedFiles {
             let is_spilled = live_folders().iter().any(|folder| path.parent() == Some(folder));
             return if is_spilled { Ok(path) } else { Err(error!(NotFound, "{} is not served", file.path)) };
         }
-        let name = match split_link(&file.path) {
-            ("", name) => name.into(),
-            (_, shown) => stored_name(shown),
-        };
-        self.real_path(&name).ok_or_else(|| file.changed())
+        self.listed(&name_of(file)).map(|(_, real)| real).ok_or_else(|| file.changed())
+    }
+
+    /// What the store calls `file`, if it is listed.
+    pub(super) fn in_store(&self, file: &File) -> Option<File> {
+        let name = name_of(file);
+        self.listed(&name).map(|_| File { path: format!("{}{name}", self.place).into(), ..file.clone() })
+    }
+}
+
+fn name_of(file: &File) -> String {
+    match split_link(&file.path) {
+        ("", name) => name.into(),
+        (_, shown) => stored_name(shown),
     }
 }
 
@@ -194,7 +224,13 @@ fn split_link(path: &str) -> (&str, &str) {
 impl NativeFinder for Arc<ServedFiles> {
     fn source(&self) -> Arc<dyn Source + Send + Sync> {
         let files = self.clone();
-        Arc::new(Disk::locating(move |file| files.locate(file)))
+        let disk = Disk::locating(move |file| files.locate(file));
+        match &self.holder {
+            Holder::Disk(_) => Arc::new(disk),
+            Holder::Store(store) => {
+                Arc::new(ByName { files: self.clone(), store: store.clone(), spills: disk })
+            }
+        }
     }
 }
 
@@ -202,7 +238,9 @@ impl Finder for Arc<ServedFiles> {
     fn find<'a>(&'a self, path: &'a str, context: &'a Context) -> LocalBoxFuture<'a, Result<Discovery>> {
         async move {
             let files = self.clone();
-            let served = blocking::unblock(move || files.list()).await?;
+            let (sender, listed) = oneshot::channel();
+            std::thread::spawn(move || sender.send(files.list()));
+            let served = listed.await.map_err(|_| error!(Internal, "the folder could not be listed"))??;
             let link = split_link(path).0;
             let called = |name: &str| {
                 if link.is_empty() { name.into() } else { format!("{link}{}", shown_name(name)) }

@@ -6,6 +6,7 @@ mod access;
 mod connections;
 mod download;
 mod files;
+mod in_store;
 pub(crate) mod page;
 mod queries;
 mod ranges;
@@ -32,9 +33,8 @@ use crate::{Result, error};
 const READING_THREADS: usize = 8;
 
 /// Sent with every answer.
-const HEADERS: [(&str, &str); 5] = [
+const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
-    ("content-security-policy", "frame-ancestors 'self'"),
     ("cross-origin-resource-policy", "same-origin"),
     ("referrer-policy", "same-origin"),
     ("x-content-type-options", "nosniff"),
@@ -76,7 +76,9 @@ fn refusal(status: StatusCode, message: &str) -> Response {
 }
 
 async fn answer(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let framing = HeaderValue::from_static(server.access.framing());
     let mut response = route(server, request).await;
+    response.headers_mut().insert(header::CONTENT_SECURITY_POLICY, framing);
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

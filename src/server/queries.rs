@@ -13,6 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::{Server, download, refusal};
+use crate::engine::queries::batches::Batches;
 use crate::engine::queries::export::Export;
 use crate::engine::queries::rows::Rows;
 use crate::engine::queries::show::Show;
@@ -105,7 +106,7 @@ fn may_be_long(name: &str, query: &[u8]) -> bool {
     } else if name == name_of::<Show>() {
         !(is_brief && decode(query).is_ok_and(|show: Show| show.is_preview))
     } else {
-        name == name_of::<Export>()
+        name == name_of::<Export>() || name == name_of::<Batches>()
     }
 }
 

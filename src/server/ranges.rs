@@ -1,7 +1,8 @@
 //! The list of files and their bytes, for a reader that runs its own engine.
 
 use std::fs;
-use std::io::{self, Read, Seek, SeekFrom, Take};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -10,11 +11,38 @@ use axum::response::{IntoResponse, Response};
 use tokio::task::spawn_blocking;
 
 use super::files::{ServedFiles, etag};
+use super::in_store::InStore;
 use super::refusal;
+use crate::storage::File;
 use crate::storage::http::served::byte_range;
 
 /// What a stalled reader holds is about two of these.
-const CHUNK_BYTES: usize = 16 << 10;
+const CHUNK_BYTES: u64 = 16 << 10;
+/// From a store, each is a request.
+const STORE_CHUNK_BYTES: u64 = 1 << 20;
+
+/// A served file.
+pub(super) enum Opened {
+    Disk(fs::File),
+    Store(InStore, File),
+}
+
+impl Opened {
+    /// The first chunk of `range`. This blocks.
+    fn read(&mut self, range: &Range<u64>) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Disk(handle) => {
+                let mut chunk = vec![0; CHUNK_BYTES.min(range.end - range.start) as usize];
+                handle.seek(SeekFrom::Start(range.start))?;
+                handle.read_exact(&mut chunk).map(|()| chunk)
+            }
+            Self::Store(store, file) => {
+                let chunk = range.start..range.end.min(range.start + STORE_CHUNK_BYTES);
+                futures::executor::block_on(store.source().read(file, chunk)).map_err(io::Error::other)
+            }
+        }
+    }
+}
 
 pub(super) async fn listing(files: Arc<ServedFiles>) -> Response {
     let entries = move || files.list().map(|served| serde_json::json!(served.entries()).to_string());
@@ -26,12 +54,12 @@ pub(super) async fn listing(files: Arc<ServedFiles>) -> Response {
 }
 
 pub(super) async fn file(files: Arc<ServedFiles>, name: String, headers: &HeaderMap) -> Response {
-    let Ok(Some((mut handle, file))) = spawn_blocking(move || files.open(&name)).await else {
+    let Ok(Some((opened, file))) = spawn_blocking(move || files.open(&name)).await else {
         return refusal(StatusCode::NOT_FOUND, "No such checkpoint file.");
     };
     let asked = headers.get(header::RANGE).and_then(|range| byte_range(range.to_str().ok()?, file.size));
     let range = asked.clone().unwrap_or(0..file.size);
-    if asked.is_some() && range.is_empty() || handle.seek(SeekFrom::Start(range.start)).is_err() {
+    if asked.is_some() && range.is_empty() {
         let whole = [(header::CONTENT_RANGE, format!("bytes */{}", file.size))];
         return (whole, refusal(StatusCode::RANGE_NOT_SATISFIABLE, "No such range.")).into_response();
     }
@@ -41,7 +69,7 @@ pub(super) async fn file(files: Arc<ServedFiles>, name: String, headers: &Header
         (header::CONTENT_LENGTH, length.to_string()),
         (header::ETAG, etag(&file)),
     ];
-    let body = Body::from_stream(futures::stream::try_unfold(handle.take(length), next_chunk));
+    let body = Body::from_stream(futures::stream::try_unfold((opened, range.clone()), next_chunk));
     match asked {
         None => (headers, body).into_response(),
         Some(_) => {
@@ -52,11 +80,16 @@ pub(super) async fn file(files: Arc<ServedFiles>, name: String, headers: &Header
     }
 }
 
-async fn next_chunk(mut rest: Take<fs::File>) -> io::Result<Option<(Vec<u8>, Take<fs::File>)>> {
+type Rest = (Opened, Range<u64>);
+
+async fn next_chunk((mut opened, range): Rest) -> io::Result<Option<(Vec<u8>, Rest)>> {
+    if range.is_empty() {
+        return Ok(None);
+    }
     let read = move || {
-        let mut chunk = vec![0; rest.limit().min(CHUNK_BYTES as u64) as usize];
-        rest.read_exact(&mut chunk)?;
-        Ok((!chunk.is_empty()).then_some((chunk, rest)))
+        let chunk = opened.read(&range)?;
+        let rest = range.start + chunk.len() as u64..range.end;
+        Ok(Some((chunk, (opened, rest))))
     };
     spawn_blocking(read).await?
 }

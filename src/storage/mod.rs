@@ -9,6 +9,8 @@ mod layers;
 mod memory;
 pub mod scratch;
 #[cfg(native)]
+pub mod stores;
+#[cfg(native)]
 pub(crate) mod temporary;
 
 use std::ops::Range;
@@ -61,7 +63,7 @@ pub fn split_path(path: &str) -> (&str, &str) {
 
 /// A name as it stands in a path. Each byte that is not UTF-8 becomes U+FFFD and two hex digits, and so do the
 /// bytes of U+FFFD itself, so that the name can be had back.
-pub(crate) fn spell_name(name: &[u8]) -> String {
+pub fn spell_name(name: &[u8]) -> String {
     let spell = |bytes: &[u8]| bytes.iter().map(|byte| format!("\u{fffd}{byte:02X}")).collect::<String>();
     let mark = spell("\u{fffd}".as_bytes());
     name.utf8_chunks()

@@ -254,31 +254,3 @@ fn a_listing_of_several_pages_is_read_to_its_end() {
     let s3 = servers::s3(&path(&dir, ""));
     assert_eq!(run_against(s3.port, &[], &["--json", "ls", "s3://b/my run/"]).json()["step"], 1000);
 }
-
-#[test]
-fn a_listing_that_cannot_be_finished_is_not_taken_for_the_whole() {
-    use ckptscope::storage::http::{Failure, Remote, Reply, Request, Transport, s3};
-    use futures::future::{FutureExt, LocalBoxFuture, ready};
-
-    struct Always(String);
-    impl Transport for Always {
-        fn send(&self, _: Request) -> LocalBoxFuture<'_, Result<Reply, Failure>> {
-            let mut reply = Reply::new(200, |_| None);
-            reply.body = format!("<ListBucketResult>{}</ListBucketResult>", self.0).into();
-            ready(Ok(reply)).boxed_local()
-        }
-
-        fn pause(&self, _: u32) -> LocalBoxFuture<'_, ()> {
-            ready(()).boxed_local()
-        }
-    }
-    let store =
-        s3::ObjectStore { endpoint: "http://h".into(), region: "r".into(), style: None, credentials: None };
-    let (cut, circular) =
-        ("<IsTruncated>true</IsTruncated>", "<NextContinuationToken>t</NextContinuationToken>");
-    for (body, words) in [(cut, "not an S3 listing"), (circular, "repeats one page")] {
-        let remote = Remote::new(Always(body.into()), ckptscope::format::names::file_role);
-        let listed = futures::executor::block_on(s3::list(&remote, &store, "s3://b/", &|_| true));
-        assert!(listed.unwrap_err().message.contains(words), "{body}");
-    }
-}

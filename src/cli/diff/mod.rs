@@ -4,12 +4,12 @@ mod print;
 
 use std::sync::Arc;
 
-use super::destination::Destination;
 use super::export::{self, FileArgs};
 use super::keys::KeyArgs;
 use super::report::ReportArgs;
 use super::session::{OpenArgs, Session};
 use super::{Outcome, Output};
+use crate::engine::Destination;
 use crate::engine::queries::diff::{Compared, Diff, DiffIds};
 use crate::engine::{At, Event, Ids, Pair, RowSet};
 use crate::job::diff::{DiffList, IdChange, Tolerance};

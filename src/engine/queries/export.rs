@@ -117,8 +117,8 @@ impl Export {
         Ok(stored)
     }
 
-    /// The plan, the table's name, and which of the given ids have no row.
-    async fn plan(&self, job: &Job) -> Result<(ExportPlan, String, Option<String>)> {
+    /// The plan, not yet aligned; the table's name; and which of the given ids have no row.
+    pub(super) async fn outline(&self, job: &Job) -> Result<(ExportPlan, String, Option<String>)> {
         let mut note = None;
         let found = FoundRows::of(job, &self.subject(job).await?, &self.set).await?;
         let (selection, doubts) = match &found.members {
@@ -152,7 +152,7 @@ impl Export {
         let options =
             ExportOptions { tensor_shape, doubts, score: found.score_name.clone(), ..self.options.clone() };
         Ok((
-            ExportPlan::new(&job.context, found.table.clone(), selection, options, found.labels.clone())
+            ExportPlan::outline(&job.context, found.table.clone(), selection, options, found.labels.clone())
                 .await?,
             found.table.name.clone(),
             note,
@@ -191,7 +191,8 @@ impl Query for Export {
     }
 
     async fn answer(self, job: &Job) -> Result<Exported> {
-        let (plan, name, note) = self.plan(job).await?;
+        let (plan, name, note) = self.outline(job).await?;
+        let plan = plan.aligned(&job.context).await?;
         if self.delivery == Delivery::Stream {
             plan.verify(&job.context).await?;
         }
@@ -254,7 +255,7 @@ impl Query for ExportSize {
     }
 
     async fn answer(self, job: &Job) -> Result<(u64, u64)> {
-        let (plan, ..) = self.0.plan(job).await?;
+        let (plan, ..) = self.0.outline(job).await?;
         Ok((plan.rows(), plan.estimated_bytes()))
     }
 }

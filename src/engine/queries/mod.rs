@@ -1,6 +1,7 @@
 //! The questions that the command and the page both ask.
 
 pub mod attach;
+pub mod batches;
 pub mod check;
 pub mod check_run;
 pub mod diff;
@@ -8,6 +9,7 @@ pub mod export;
 pub mod find;
 pub mod gate;
 pub mod history;
+mod line_columns;
 mod lines;
 pub mod list;
 pub mod map;

@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::diff;
+pub use super::line_columns::LineColumns;
 pub use super::lines::{Line, Lines};
-use crate::array::Id;
+use crate::array::{DType, Id};
 use crate::engine::{CommandLine, Ids, Job, LongQuery, Query, RowSet, TableAt};
 use crate::ids::{Labels, Parsed};
 use crate::job::lookup::{self, Sought};
@@ -18,7 +19,7 @@ use crate::json::{self, json_form};
 use crate::rows::Selection;
 use crate::rows::align::{self, Aligned};
 use crate::rows::fetch::{self, FetchedRows, Row};
-use crate::table::{IdKind, KeyedBy, Table, steps};
+use crate::table::{Column, IdKind, KeyedBy, Table, steps};
 use crate::{Error, Result};
 
 /// Reads rows.
@@ -52,6 +53,9 @@ pub struct RowsHead {
     routing: String,
     notes: Vec<String>,
     is_lookup: bool,
+    pub(super) key: DType,
+    pub(super) columns: Vec<Column>,
+    pub(super) label_headings: Vec<String>,
     /// How many there are in the set.
     pub count: u64,
     /// How many rows meet the conditions. A ranking holds fewer.
@@ -271,10 +275,14 @@ impl FoundRows {
         }
     }
 
+    fn label_headings(&self) -> Vec<String> {
+        self.labels.as_ref().map(|labels| labels.headings.clone()).unwrap_or_default()
+    }
+
     fn lines(&self, table: &Table, first: u64, lines: Vec<Line>) -> Lines {
         Lines {
             id_kind: table.id_kind.clone(),
-            label_headings: self.labels.as_ref().map(|labels| labels.headings.clone()).unwrap_or_default(),
+            label_headings: self.label_headings(),
             columns: table.columns().map(|(_, column)| column.clone()).collect(),
             modulus_is_inferred: self.table.routing.modulus_is_inferred(),
             first,
@@ -334,6 +342,9 @@ impl Query for Rows {
             routing: table.routing_text(),
             notes: table.notes.clone(),
             is_lookup: matches.is_none(),
+            key: table.key,
+            columns: found.shown().columns().map(|(_, column)| column.clone()).collect(),
+            label_headings: found.label_headings(),
             count: found.count(),
             matching: matches.map_or(found.count(), |matches| matches.matching),
             doubts: matches.map(|matches| matches.doubts.clone()).unwrap_or_default(),

@@ -9,7 +9,7 @@ use crate::engine::dropped::Arrival;
 use crate::engine::{At, Job, Query};
 use crate::format::Candidate;
 use crate::json::json_form;
-use crate::{Error, Result, text};
+use crate::{Error, Result, bail, text};
 
 /// Looks anew for the checkpoints in or around a path.
 #[derive(Serialize, Deserialize)]
@@ -63,6 +63,22 @@ impl StepList {
     /// The checkpoint called `label`.
     pub fn named(&self, label: &str) -> Option<&Step> {
         self.steps.iter().find(|step| step.label == label)
+    }
+
+    /// The checkpoint of this training `step`: in a folder any, and beside a prefix that of its run.
+    pub fn numbered(&self, step: u64) -> Result<&Step> {
+        let run = self.meant().ok().filter(|_| !self.is_folder).map(|meant| &meant.run);
+        let all: Vec<&Step> = self.steps.iter().filter(|one| run.is_none_or(|run| one.run == *run)).collect();
+        let fitting: Vec<&Step> = all.iter().copied().filter(|one| one.step == Some(step)).collect();
+        let labels = |steps: &[&Step]| text::examples(&Vec::from_iter(steps.iter().map(|step| &step.label)));
+        match fitting[..] {
+            [only] => Ok(only),
+            [] if all.is_empty() => self.meant(),
+            [] => bail!(NotFound, "no checkpoint there is named for step {step}. There are {}", labels(&all)),
+            _ => {
+                bail!(BadRequest, "several checkpoints are of step {step}. Name one of {}", labels(&fitting))
+            }
+        }
     }
 
     /// What other queries call `step`.

@@ -56,6 +56,11 @@ impl CheckReport {
         self.findings.iter().filter(|finding| finding.severity == severity).count() as u64
     }
 
+    /// Whether all of it was read, and nothing is an error.
+    pub fn is_sound(&self) -> bool {
+        self.unread.is_empty() && self.count(Severity::Error) == 0
+    }
+
     /// The outcome in one line.
     pub fn verdict(&self) -> String {
         let (errors, warnings) = (self.count(Severity::Error), self.count(Severity::Warning));

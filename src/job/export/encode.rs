@@ -24,6 +24,8 @@ const CHUNK_BYTES: u64 = 16 << 20;
 pub(super) enum Encoding {
     /// Only the tallies.
     Nothing,
+    /// The columns as they are.
+    Columns,
     /// With or without [`Splice`]s.
     Parquet(bool),
     /// Records, in which each field's strings are padded to this length.
@@ -41,8 +43,8 @@ impl Encoding {
             Self::Jsonl | Self::Text(_) => 4,
             // One long string pads all the others.
             Self::Numpy(longest) => 1 + longest.iter().max().map_or(0, |longest| *longest as u64 / 16),
-            Self::Parquet(_) if narrow => 4,
-            Self::Parquet(_) | Self::Nothing => 1,
+            Self::Parquet(_) | Self::Columns if narrow => 4,
+            Self::Parquet(_) | Self::Columns | Self::Nothing => 1,
         };
         CHUNK_BYTES / growth
     }
@@ -92,6 +94,8 @@ pub(crate) struct Chunk {
     #[serde(with = "serde_bytes")]
     pub(super) bytes: Vec<u8>,
     pub(super) splices: Vec<Splice>,
+    /// For [`Encoding::Columns`], in place of the bytes.
+    pub(super) columns: Vec<BatchColumn>,
     pub(super) rows: u64,
     pub(super) tallies: Vec<FieldCounts>,
 }
@@ -145,8 +149,13 @@ impl Round for Encode {
         let columns = self.columns(batch, task);
         let mut tallies: Vec<FieldCounts> = columns.iter().map(FieldCounts::of).collect();
         let mut splices = Vec::new();
+        let mut unencoded = Vec::new();
         let bytes = match &self.encoding {
             Encoding::Nothing => Vec::new(),
+            Encoding::Columns => {
+                unencoded = columns;
+                Vec::new()
+            }
             Encoding::Parquet(spliced) => {
                 parquet::row_group(&self.fields, columns, rows, &mut tallies, spliced.then_some(&mut splices))
             }
@@ -154,7 +163,7 @@ impl Round for Encode {
             Encoding::Jsonl => text::json_lines(&self.fields, &columns, rows),
             Encoding::Text(dialect) => text::delimited(&columns, rows, *dialect)?,
         };
-        Ok(Chunk { bytes, splices, rows: rows as u64, tallies })
+        Ok(Chunk { bytes, splices, columns: unencoded, rows: rows as u64, tallies })
     }
 }
 
@@ -198,6 +207,12 @@ impl Encode {
                         .into_iter()
                         .filter_map(|position| self.table.row_number(position));
                     Array::from_bytes(DType::Int64, numbers.flat_map(u64::to_le_bytes).collect())
+                }
+                Origin::Partition => {
+                    let store = self.table.primary();
+                    let partition = |position| store.runs[store.at(position).0].partition as u64;
+                    let partitions = self.positions(task).into_iter().map(partition);
+                    Array::from_bytes(DType::Int64, partitions.flat_map(u64::to_le_bytes).collect())
                 }
                 Origin::Label(column) => {
                     let labels = self.labels.as_ref()?;

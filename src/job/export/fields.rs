@@ -10,6 +10,7 @@ use crate::{Result, bail};
 
 pub(super) const ID: &str = "id";
 pub(super) const ROW: &str = "row";
+const PARTITION: &str = "partition";
 
 /// Where a field's elements come from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +23,8 @@ pub(super) enum Origin {
     Score,
     /// The row's number in its tensor.
     Row,
+    /// The partition that holds the row.
+    Partition,
     /// The label with this number.
     Label(usize),
 }
@@ -45,21 +48,9 @@ impl Field {
     }
 
     fn column(table: &Table, at: ColumnAt, format: Format) -> Self {
-        use DType as D;
         let column = table.column(at);
-        let numpy = matches!(format, Format::Npy | Format::Npz);
-        let dtype = match column.dtype {
-            D::Float16 | D::Complex64 | D::Complex128 if numpy => column.dtype,
-            D::Float64 | D::Complex128 => D::Float64,
-            narrow if narrow.is_float() || narrow.is_complex() => D::Float32,
-            D::Int2 | D::Int4 | D::QInt8 => D::Int8,
-            D::UInt2 | D::UInt4 | D::QUInt8 => D::UInt8,
-            D::QInt16 => D::Int16,
-            D::QUInt16 => D::UInt16,
-            D::QInt32 => D::Int32,
-            other => other,
-        };
-        let parts = (column.dtype.is_complex() && !numpy).then_some(2);
+        let dtype = format.holding(column.dtype);
+        let parts = (column.dtype.is_complex() && !dtype.is_complex()).then_some(2);
         Self {
             name: column.name.clone(),
             dtype,
@@ -88,8 +79,12 @@ pub(super) fn choose(table: &Table, request: &ExportOptions, labels: Option<&Lab
         Origin::Label(_) if request.columns.is_empty() => true,
         _ => request.columns.iter().any(|name| name.eq_ignore_ascii_case(&field.name)),
     });
+    let is_score = |name: &String| request.score.as_ref() == Some(name) && !has_column(table, name);
     let is_stored = |name: &&String| {
-        *name != ID && *name != id_name && !extras.iter().any(|field| name.eq_ignore_ascii_case(&field.name))
+        *name != ID
+            && *name != id_name
+            && !is_score(name)
+            && !extras.iter().any(|field| name.eq_ignore_ascii_case(&field.name))
     };
     let named: Vec<String> = request.columns.iter().filter(is_stored).cloned().collect();
     let columns = if named.is_empty() && !request.columns.is_empty() {
@@ -115,7 +110,7 @@ pub(super) fn choose(table: &Table, request: &ExportOptions, labels: Option<&Lab
     }
     if let Some(name) = &request.score
         && fields.iter().all(|field| field.name != *name)
-        && (request.format != Format::Npy || request.columns.len() != 1)
+        && (request.format != Format::Npy || request.columns.len() != 1 || is_score(&request.columns[0]))
     {
         fields.push(Field::scalar(name, DType::Float64, Origin::Score));
     }
@@ -149,16 +144,24 @@ pub(super) fn choose(table: &Table, request: &ExportOptions, labels: Option<&Lab
     Ok(fields)
 }
 
-/// The fields that are not stored: a tensor's row numbers, and labels.
+fn has_column(table: &Table, name: &str) -> bool {
+    table.columns().any(|(_, column)| column.name == name)
+}
+
+/// The fields that are not stored: a tensor's row numbers, partitions, and labels.
 fn extras(table: &Table, labels: Option<&Labels>) -> Vec<Field> {
-    let is_taken =
-        |name: &str| [ID, ROW].contains(&name) || table.columns().any(|(_, column)| column.name == name);
+    let is_taken = |name: &str| [ID, ROW].contains(&name) || has_column(table, name);
     let label = |(number, heading): (usize, &String)| {
         let name = if is_taken(heading) { format!("labels/{heading}") } else { heading.clone() };
         Field::scalar(&name, DType::String, Origin::Label(number))
     };
     let row = (table.id_kind != IdKind::Stored).then(|| Field::scalar(ROW, DType::Int64, Origin::Row));
+    let is_label = labels
+        .is_some_and(|labels| labels.headings.iter().any(|heading| heading.eq_ignore_ascii_case(PARTITION)));
+    let partition = (!is_label && !is_taken(PARTITION))
+        .then(|| Field::scalar(PARTITION, DType::Int64, Origin::Partition));
     row.into_iter()
+        .chain(partition)
         .chain(labels.iter().flat_map(|labels| labels.headings.iter().enumerate().map(label)))
         .collect()
 }
@@ -172,7 +175,7 @@ pub(super) fn columns(fields: &[Field]) -> Vec<ColumnAt> {
 }
 
 /// The elements of `array` in `dtype`, which holds them exactly. Complex numbers become their two parts.
-pub(super) fn widen(array: Array, dtype: DType) -> Array {
+pub fn widen(array: Array, dtype: DType) -> Array {
     let Some(size) = dtype.size().filter(|_| array.dtype != dtype && !array.dtype.is_complex()) else {
         return Array { dtype, ..array };
     };

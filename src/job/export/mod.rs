@@ -4,6 +4,7 @@
 //! [`ExportPlan::write`] has tasks read and encode the rows, and passes their bytes to a [`Sink`] in order.
 
 mod arrow;
+mod batches;
 mod encode;
 mod fields;
 mod numpy;
@@ -21,6 +22,7 @@ mod zip;
 use std::sync::Arc;
 
 pub(super) use encode::Encode;
+pub use fields::widen;
 use fields::{Field, Origin};
 pub use request::{ExportOptions, Format, Share};
 use rows::Rows;
@@ -86,7 +88,7 @@ pub struct ExportPlan {
     labels: Option<Arc<Labels>>,
     /// The stored rows among which the selected ones go out.
     windows: Vec<Span>,
-    left_out: Vec<String>,
+    pub(crate) left_out: Vec<String>,
     /// What `table` reads its other stores through.
     _aligned: Option<Aligned>,
 }
@@ -94,6 +96,17 @@ pub struct ExportPlan {
 impl ExportPlan {
     /// Plans the export of the `selection` of `table`. A salvage verifies everything here, to know what to omit.
     pub async fn new(
+        context: &Context,
+        table: Arc<Table>,
+        selection: Selection,
+        request: ExportOptions,
+        labels: Option<Arc<Labels>>,
+    ) -> Result<Self> {
+        Self::outline(context, table, selection, request, labels).await?.aligned(context).await
+    }
+
+    /// The same as far as its fields and the number of its rows. It cannot be written until it is [aligned](Self::aligned).
+    pub(crate) async fn outline(
         context: &Context,
         table: Arc<Table>,
         selection: Selection,
@@ -118,8 +131,12 @@ impl ExportPlan {
             _aligned: None,
         };
         export.set_damage_aside(context).await?;
-        let aligned = export.align(context).await?;
-        Ok(Self { table: aligned.table.clone(), _aligned: Some(aligned), ..export })
+        Ok(export)
+    }
+
+    pub(crate) async fn aligned(self, context: &Context) -> Result<Self> {
+        let aligned = self.align(context).await?;
+        Ok(Self { table: aligned.table.clone(), _aligned: Some(aligned), ..self })
     }
 
     async fn align(&self, context: &Context) -> Result<Aligned> {
@@ -202,9 +219,13 @@ impl ExportPlan {
     /// Verifies the segments that the export answers for. [`ExportPlan::write`] does so as it reads; call this first
     /// where bytes cannot be taken back.
     pub async fn verify(&self, context: &Context) -> Result<()> {
-        let rows = self.rows_in(&self.windows);
+        self.verify_windows(context, &self.windows).await
+    }
+
+    async fn verify_windows(&self, context: &Context, windows: &[Span]) -> Result<()> {
+        let rows = self.rows_in(windows);
         // A run that is cut between parts is verified by the part that has its start.
-        let due = self.windows.iter().filter(|window| window.rows.start == 0 && rows.is_read_whole(window));
+        let due = windows.iter().filter(|window| window.rows.start == 0 && rows.is_read_whole(window));
         batch::verify(context, &self.table, due.map(|window| window.run), &self.columns())
             .await
             .map_err(|reason| advise(&reason))
@@ -247,19 +268,20 @@ impl ExportPlan {
                 Naming::Arrays(prefix) => writer.arrays(sink, prefix, &self.windows).await?,
             }
         }
+        self.report(context, writer.notes).await
+    }
+
+    /// What has been written, once that is known to be sound.
+    async fn report(&self, context: &Context, notes: Vec<String>) -> Result<ExportReport> {
         context.confirmed(self.verify(context)).await?;
+        let columns = self.columns();
         let rows = self.rows_in(&self.windows);
         let used = self.windows.iter().filter(|window| rows.count_in(window) > 0);
         let integrity = used
             .map(|window| integrity(context, &self.table, window, &columns))
             .fold(Integrity::Verified, Integrity::and);
         integrity.clone().require_undamaged().map_err(|reason| advise(&reason))?;
-        Ok(ExportReport {
-            rows: rows.count(),
-            integrity,
-            left_out: self.left_out.clone(),
-            notes: writer.notes,
-        })
+        Ok(ExportReport { rows: rows.count(), integrity, left_out: self.left_out.clone(), notes })
     }
 
     /// The axes of the tensor that the rows run through, if `rows` are all of a tensor's, in order.

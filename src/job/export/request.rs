@@ -4,7 +4,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, error};
+use crate::array::DType;
+use crate::{Error, error, text};
 
 /// The formats that can be written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +39,32 @@ impl Format {
     /// What to call it.
     pub fn label(self) -> &'static str {
         ["Parquet", "NumPy .npy", "NumPy .npz", "JSON Lines", "CSV", "Embedding Projector"][self as usize]
+    }
+
+    /// Its type that holds every value of `dtype` exactly. Outside NumPy, a complex number is two such values.
+    pub fn holding(self, dtype: DType) -> DType {
+        use DType as D;
+        match dtype {
+            D::Float16 | D::Complex64 | D::Complex128 if matches!(self, Self::Npy | Self::Npz) => dtype,
+            D::Float64 | D::Complex128 => D::Float64,
+            narrow if narrow.is_float() || narrow.is_complex() => D::Float32,
+            D::Int2 | D::Int4 | D::QInt8 => D::Int8,
+            D::UInt2 | D::UInt4 | D::QUInt8 => D::UInt8,
+            D::QInt16 => D::Int16,
+            D::QUInt16 => D::UInt16,
+            D::QInt32 => D::Int32,
+            other => other,
+        }
+    }
+
+    /// The format in which to write `output`, where the user names none. Standard output takes JSON Lines.
+    pub fn for_output(output: &str) -> Result<Self, Error> {
+        let implied =
+            if output == "-" { Some(Self::Jsonl) } else { Self::of_file(output.trim_end_matches('/')) };
+        let endings = text::join(Self::ALL.map(|format| format!(".{}", format.ending())));
+        implied.ok_or_else(|| {
+            error!(BadRequest, "{output} does not end in one of {endings}. Rename it, or give --format")
+        })
     }
 
     /// The format that a file's name implies.

@@ -28,7 +28,13 @@ pub(crate) fn small_file(
         Format::Parquet => {
             let mut tallies: Vec<FieldCounts> = columns.iter().map(FieldCounts::of).collect();
             let group = parquet::row_group(&fields, columns, rows, &mut tallies, None);
-            let chunk = Chunk { bytes: Vec::new(), splices: Vec::new(), rows: rows as u64, tallies };
+            let chunk = Chunk {
+                bytes: Vec::new(),
+                splices: Vec::new(),
+                columns: Vec::new(),
+                rows: rows as u64,
+                tallies,
+            };
             Ok([parquet::MAGIC, &group, &parquet::footer(name, &fields, &[chunk])].concat())
         }
         other => bail!(BadRequest, "a {name} is written as .csv or .parquet, and not as .{}", other.ending()),

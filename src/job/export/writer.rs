@@ -133,6 +133,25 @@ impl FileWriter<'_> {
         fields: &[Field],
         encoding: Encoding,
     ) -> Result<Vec<Chunk>> {
+        let write = async |chunk: &mut Chunk| {
+            let bytes = std::mem::take(&mut chunk.bytes);
+            let splices = std::mem::take(&mut chunk.splices);
+            match sink.splicer() {
+                Some(splicer) if !splices.is_empty() => splicer.write_spliced(bytes, splices).await,
+                _ => sink.write(bytes).await,
+            }
+        };
+        self.encode(windows, fields, encoding, write).await
+    }
+
+    /// Has `take` empty each chunk in order, and gives what is left of them.
+    pub async fn encode(
+        &self,
+        windows: &[Span],
+        fields: &[Field],
+        encoding: Encoding,
+        mut take: impl AsyncFnMut(&mut Chunk) -> Result<()>,
+    ) -> Result<Vec<Chunk>> {
         let ExportPlan { table, selection, .. } = self.export;
         let rows = self.export.rows_in(windows);
         let columns = fields::columns(fields);
@@ -153,12 +172,7 @@ impl FileWriter<'_> {
         while let Some(mut chunk) = results.next().await.transpose()? {
             self.context.reader.confirm_recent().await?;
             if chunk.rows > 0 {
-                let bytes = std::mem::take(&mut chunk.bytes);
-                let splices = std::mem::take(&mut chunk.splices);
-                match sink.splicer() {
-                    Some(splicer) if !splices.is_empty() => splicer.write_spliced(bytes, splices).await?,
-                    _ => sink.write(bytes).await?,
-                }
+                take(&mut chunk).await?;
                 chunks.push(chunk);
             }
         }

@@ -27,6 +27,18 @@ pub enum Colour {
     Label(String),
 }
 
+impl Colour {
+    /// What a user means by `name`. Where there are labels, any but the usual measures is one of those.
+    pub fn named(name: String, has_labels: bool) -> Self {
+        match &*name {
+            "partition" => Self::Partition,
+            "norm" | "frequency" | "age" => Self::Measure(name),
+            _ if has_labels => Self::Label(name),
+            _ => Self::Measure(name),
+        }
+    }
+}
+
 /// What the colours in a drawing stand for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Legend {

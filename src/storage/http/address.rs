@@ -20,10 +20,24 @@ pub struct Address {
     pub(super) login: Option<String>,
 }
 
-/// Whether `path` is a URL of a kind that can be read.
-pub(crate) fn is_url(path: &str) -> bool {
+fn has_scheme(path: &str, schemes: &[&str]) -> bool {
     let scheme = path.split_once("://").map_or("", |(scheme, _)| scheme);
-    ["http", "https", "s3"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
+    schemes.iter().any(|known| scheme.eq_ignore_ascii_case(known))
+}
+
+/// Whether `path` is in an object store.
+pub fn is_bucket(path: &str) -> bool {
+    has_scheme(path, &["s3", "s3a", "gs", "az", "abfs", "abfss"])
+}
+
+/// Whether `path` is in an object store, or in a file system that a program has mounted under `fsspec+NAME://`.
+pub fn is_in_store(path: &str) -> bool {
+    is_bucket(path) || path.starts_with("fsspec+") && path.contains("://")
+}
+
+/// Whether `path` is a URL of a kind that can be read.
+pub fn is_url(path: &str) -> bool {
+    has_scheme(path, &["http", "https"]) || is_in_store(path)
 }
 
 /// Splits a URL that has no query into its scheme and host, and the rest.
@@ -40,7 +54,7 @@ pub fn unescape(text: &str) -> String {
 /// The URL of the file at `path`, without secrets.
 pub fn public_url(path: &str) -> String {
     match split_origin(path) {
-        (origin, _) if origin.starts_with("s3:") => path.into(),
+        _ if is_in_store(path) => path.into(),
         (origin, rest) => {
             format!("{origin}{}", stored_name(&utf8_percent_encode(rest, ESCAPED).to_string()))
         }
@@ -71,10 +85,11 @@ impl Address {
             bail!(BadRequest, "Expected a URL that starts with http:// or https://");
         };
         let scheme = scheme.to_ascii_lowercase();
-        // An object's key is not escaped, and may hold `?` and `#`.
-        let split = |text, mark| match str::split_once(text, mark).filter(|_| scheme != "s3") {
-            Some((before, after)) => (before, Some(after)),
-            None => (text, None),
+        if is_in_store(url.trim()) {
+            return Self::in_store(&scheme, rest);
+        }
+        let split = |text, mark| {
+            str::split_once(text, mark).map_or((text, None), |(before, after)| (before, Some(after)))
         };
         let (rest, fragment) = split(rest, '#');
         let (rest, query) = split(rest, '?');
@@ -84,15 +99,6 @@ impl Address {
         let plain = |c: char| c.is_alphanumeric() || "-._:[]".contains(c);
         if host.is_empty() || !host.chars().all(plain) || port.is_some_and(|p| p.parse::<u16>().is_err()) {
             bail!(BadRequest, "The URL has no valid host. In a password, write / ? # as %2F %3F %23");
-        }
-        if scheme == "s3" {
-            if login.is_some() {
-                bail!(
-                    BadRequest,
-                    "Give S3 credentials in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, not in the URL"
-                );
-            }
-            return Ok(Self { path: format!("s3://{host}/{path}"), query: None, login: None });
         }
         let address = Self {
             path: format!("{scheme}://{}/{}", host.to_lowercase(), shown_path(path)),
@@ -104,6 +110,25 @@ impl Address {
             Some(token) => Self { path: served::linked(&address.path)?, ..address }.with_token(token),
             None => address,
         })
+    }
+
+    /// An object's key is not escaped, and may hold `?` and `#`.
+    fn in_store(scheme: &str, rest: &str) -> Result<Self> {
+        let mut path = format!("{scheme}://{rest}");
+        if is_bucket(&path) {
+            let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
+            // Azure's names are CONTAINER@ACCOUNT.
+            let is_plain =
+                |c: char| c.is_alphanumeric() || "-._".contains(c) || c == '@' && scheme.starts_with('a');
+            if name.is_empty() || !name.chars().all(is_plain) {
+                bail!(
+                    BadRequest,
+                    "The URL names no valid bucket. Give credentials in the environment, such as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and not in the URL"
+                );
+            }
+            path = format!("{scheme}://{name}/{key}");
+        }
+        Ok(Self { path, query: None, login: None })
     }
 
     /// The same place, asked for with a token of `ckptscope serve`.

@@ -2,12 +2,10 @@
 //! of which supplies a [`Transport`].
 
 pub(crate) mod address;
-#[cfg(native)]
-mod aws;
+
 #[cfg(native)]
 pub(crate) mod network;
-#[cfg(all(feature = "s3", not(target_arch = "wasm32")))]
-pub mod s3;
+
 pub mod served;
 mod transport;
 
@@ -15,12 +13,11 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use address::is_url;
-pub use address::{Address, public_url, split_origin, unescape};
+pub use address::{Address, is_bucket, is_in_store, is_url, public_url, split_origin, unescape};
 use futures::future::LocalBoxFuture;
 use futures::stream::LocalBoxStream;
 use futures::{FutureExt, StreamExt, stream};
-pub use transport::{Failure, LONGEST_SILENCE, Reply, Request, Transport, Wanted, version};
+pub use transport::{Failure, LONGEST_SILENCE, Refusal, Reply, Request, Transport, Wanted, version};
 
 use super::{ByteStream, File, Source};
 use crate::{Error, ErrorKind, Result, bail, error};
@@ -100,15 +97,30 @@ impl<T: Transport> Remote<T> {
 
     /// Sends `request` until there is an answer that another attempt would not change.
     pub(crate) async fn send(&self, request: Request) -> Result<Reply, Failure> {
+        let attempt = async || match self.transport.send(request.clone()).await {
+            Ok(reply) if reply.is_transient() => Err(Refusal::Answered(reply.into())),
+            outcome => outcome.map_err(Refusal::Failed),
+        };
+        self.persist(attempt).await.or_else(Refusal::into_reply)
+    }
+
+    /// Makes `attempt` until it works, or is refused in a way that another would not change.
+    pub(crate) async fn persist<R>(
+        &self,
+        attempt: impl AsyncFn() -> Result<R, Refusal>,
+    ) -> Result<R, Refusal> {
         // A scan has thousands of requests, which must not each wait for a server that is gone.
         let mut pauses = PAUSES.into_iter().take(if self.state().down { 1 } else { PAUSES.len() });
         let mut was_silent = false;
         loop {
-            let outcome = self.transport.send(request.clone()).await;
+            let outcome = attempt().await;
             let (transient, asked) = match &outcome {
-                Ok(reply) => (reply.is_transient(), reply.header("retry-after").and_then(|s| s.parse().ok())),
-                Err(Failure::Silent) => (!std::mem::replace(&mut was_silent, true), None),
-                Err(failure) => (matches!(failure, Failure::Transient(_)), None),
+                Ok(_) => (false, None),
+                Err(Refusal::Answered(reply)) => {
+                    (reply.is_transient(), reply.header("retry-after").and_then(|s| s.parse().ok()))
+                }
+                Err(Refusal::Failed(Failure::Silent)) => (!std::mem::replace(&mut was_silent, true), None),
+                Err(Refusal::Failed(failure)) => (matches!(failure, Failure::Transient(_)), None),
             };
             let Some(pause) = pauses.next().filter(|_| transient) else {
                 self.state().down = transient;

@@ -1,16 +1,23 @@
 //! The native transport: blocking requests on threads that start when needed.
 
+use std::collections::HashMap;
 use std::io::Read;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
+use tokio::runtime::{Builder, Runtime};
+use ureq::config::ConfigBuilder;
 use ureq::tls::{RootCerts, TlsConfig};
-use ureq::{Agent, Error, http};
+use ureq::typestate::AgentScope;
+use ureq::{Agent, Body, Error, http};
 
-use super::s3::ObjectStore;
-use super::{Failure, LONGEST_SILENCE, Reply, Request, Transport, Wanted, aws};
+use super::{
+    Failure, LONGEST_SILENCE, Refusal, Reply, Request, Transport, Wanted, is_bucket, is_in_store,
+    split_origin,
+};
+use crate::storage::stores::{Bucket, Store};
 
 /// Idle connections kept for reuse.
 const CONNECTIONS: usize = 64;
@@ -18,20 +25,64 @@ const CONNECTIONS: usize = 64;
 #[derive(Default)]
 pub(crate) struct Network {
     agent: OnceLock<Agent>,
-    store: OnceLock<crate::Result<ObjectStore>>,
+    /// Only its threads for blocking are used. A pool that the process shared would not survive a fork.
+    threads: OnceLock<Runtime>,
+    /// Buckets by their origins, and mounted file systems by their schemes.
+    stores: Mutex<HashMap<String, Arc<dyn Store>>>,
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        if let Some(threads) = self.threads.take() {
+            threads.shutdown_background();
+        }
+    }
 }
 
 impl Network {
-    pub(crate) fn is_in_use(&self) -> bool {
-        self.agent.get().is_some()
+    /// Reads the paths that start with `scheme`, which is `fsspec+NAME://`, from `store`.
+    pub fn mount(&self, scheme: String, store: Arc<dyn Store>) {
+        self.stores.lock().unwrap_or_else(PoisonError::into_inner).insert(scheme, store);
     }
 
-    pub fn store(&self) -> crate::Result<&ObjectStore> {
-        self.store.get_or_init(aws::store).as_ref().map_err(Clone::clone)
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.threads.get().is_some()
+    }
+
+    async fn unblock<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let threads =
+            self.threads.get_or_init(|| Builder::new_current_thread().build().expect("it opens nothing"));
+        threads
+            .spawn_blocking(work)
+            .await
+            .unwrap_or_else(|ended| std::panic::resume_unwind(ended.into_panic()))
+    }
+
+    fn store(&self, path: &str) -> Option<Arc<dyn Store>> {
+        let mut stores = self.stores.lock().unwrap_or_else(PoisonError::into_inner);
+        if is_bucket(path) {
+            let origin = split_origin(path).0;
+            return Some(
+                stores.entry(origin.into()).or_insert_with(|| Arc::new(Bucket::new(origin))).clone(),
+            );
+        }
+        stores.iter().find(|(scheme, _)| path.starts_with(*scheme)).map(|(_, store)| store.clone())
+    }
+
+    /// Does `work` in the store that holds `path`.
+    pub async fn in_store<T: Send + 'static>(
+        &self,
+        path: &str,
+        work: impl FnOnce(&dyn Store) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let unknown =
+            || Refusal::Failed(Failure::Lasting("only Python's ckptscope.open reads such a path".into()));
+        let store = self.store(path).ok_or_else(unknown)?;
+        self.unblock(move || work(&*store)).await
     }
 }
 
-pub(crate) fn agent() -> Agent {
+pub(crate) fn config() -> ConfigBuilder<AgentScope> {
     #[allow(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but the other provider is a large C build"
@@ -39,7 +90,7 @@ pub(crate) fn agent() -> Agent {
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
         .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    let config = Agent::config_builder()
+    Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(concat!("ckptscope/", env!("CARGO_PKG_VERSION")))
         .accept_encoding("identity")
@@ -48,26 +99,33 @@ pub(crate) fn agent() -> Agent {
         .timeout_connect(Some(LONGEST_SILENCE))
         .timeout_per_read(Some(LONGEST_SILENCE))
         .max_idle_connections(CONNECTIONS)
-        .max_idle_connections_per_host(CONNECTIONS);
-    config.build().new_agent()
+        .max_idle_connections_per_host(CONNECTIONS)
+}
+
+pub(crate) fn agent() -> Agent {
+    config().build().new_agent()
 }
 
 impl Transport for Network {
-    fn send(&self, mut request: Request) -> LocalBoxFuture<'_, Result<Reply, Failure>> {
+    fn send(&self, request: Request) -> LocalBoxFuture<'_, Result<Reply, Failure>> {
         async move {
-            if request.url.starts_with("s3:") {
-                let signed = self.store().and_then(|store| store.object_url(&request.url));
-                request.url = signed.map_err(|reason| Failure::Lasting(reason.message))?;
+            if is_in_store(&request.url)
+                && let Wanted::Bytes(range) = request.part
+            {
+                let path = request.url.clone();
+                return self
+                    .in_store(&request.url, move |store| store.read(&path, range))
+                    .await
+                    .or_else(Refusal::into_reply);
             }
             let agent = self.agent.get_or_init(agent).clone();
-            blocking::unblock(move || exchange(&agent, &request)).await.map_err(classify)
+            self.unblock(move || exchange(&agent, &request)).await.map_err(classify)
         }
         .boxed_local()
     }
 
     fn pause(&self, milliseconds: u32) -> LocalBoxFuture<'_, ()> {
-        blocking::unblock(move || std::thread::sleep(Duration::from_millis(milliseconds.into())))
-            .boxed_local()
+        self.unblock(move || std::thread::sleep(Duration::from_millis(milliseconds.into()))).boxed_local()
     }
 }
 
@@ -81,9 +139,14 @@ fn exchange(agent: &Agent, request: &Request) -> Result<Reply, Error> {
         call = call.header(http::header::AUTHORIZATION, credentials);
     }
     let (head, body) = call.call()?.into_parts();
+    receive(&head, body, &request.part)
+}
+
+/// Reads as much of an answer as is `wanted`.
+pub(crate) fn receive(head: &http::response::Parts, body: Body, wanted: &Wanted) -> Result<Reply, Error> {
     let mut reply =
         Reply::new(head.status.as_u16(), |name| Some(head.headers.get(name)?.to_str().ok()?.into()));
-    if let Some(limit) = request.body_limit(&reply) {
+    if let Some(limit) = wanted.body_limit(&reply) {
         reply.body.reserve_exact(body.content_length().unwrap_or(0).min(limit) as usize);
         // Reading past the end is what hands the connection back.
         body.into_reader().take(limit + 1).read_to_end(&mut reply.body)?;

@@ -129,6 +129,11 @@ impl<'a> Target<'a> {
         self.parameter(TOKEN_PARAMETER).unwrap_or_default()
     }
 
+    /// The invitation that came with it; empty if none did.
+    pub fn invitation(&self) -> &'a str {
+        self.parameter("invitation").unwrap_or_default()
+    }
+
     /// Whether the client encodes queries as this build does.
     pub fn is_of_this_build(&self) -> bool {
         self.parameter("build") == Some(env!("ENGINE_ID"))

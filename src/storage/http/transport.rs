@@ -1,5 +1,6 @@
 //! What a target supplies to reach the network, and what the answers mean.
 
+use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -48,6 +49,20 @@ pub enum Wanted {
     Whole(u64),
 }
 
+impl Wanted {
+    /// How much of the body of `reply` may be read. With `None` it is longer, so hang up.
+    pub fn body_limit(&self, reply: &Reply) -> Option<u64> {
+        let limit = match self {
+            _ if !matches!(reply.status, 200 | 206) => ERROR_BYTES,
+            Self::Head => 0,
+            Self::Bytes(range) if reply.status == 200 => SMALL_FILE_BYTES.max(range.end - range.start),
+            Self::Bytes(range) => range.end - range.start,
+            Self::Whole(most) => *most,
+        };
+        reply.length().is_none_or(|length| length <= limit).then_some(limit)
+    }
+}
+
 impl Request {
     /// The value of the `Range` header.
     pub fn range(&self) -> Option<String> {
@@ -61,16 +76,9 @@ impl Request {
         Some(format!("Basic {}", base64::Engine::encode(&base64::prelude::BASE64_STANDARD, login)))
     }
 
-    /// How much of the body of `reply` may be read. With `None` it is longer, so hang up.
+    /// See [`Wanted::body_limit`].
     pub fn body_limit(&self, reply: &Reply) -> Option<u64> {
-        let limit = match &self.part {
-            _ if !matches!(reply.status, 200 | 206) => ERROR_BYTES,
-            Wanted::Head => 0,
-            Wanted::Bytes(range) if reply.status == 200 => SMALL_FILE_BYTES.max(range.end - range.start),
-            Wanted::Bytes(range) => range.end - range.start,
-            Wanted::Whole(most) => *most,
-        };
-        reply.length().is_none_or(|length| length <= limit).then_some(limit)
+        self.part.body_limit(reply)
     }
 
     /// Whether all of the body of `reply` has been read.
@@ -80,6 +88,7 @@ impl Request {
 }
 
 /// Why there is no reply. The words never hold the URL.
+#[derive(Clone, Debug)]
 pub enum Failure {
     /// It may work next time.
     Transient(String),
@@ -91,7 +100,49 @@ pub enum Failure {
     Blocked,
 }
 
+/// Why an attempt did not give what was wanted.
+#[derive(Clone)]
+pub enum Refusal {
+    /// The server gave this instead.
+    Answered(Box<Reply>),
+    /// There is no answer.
+    Failed(Failure),
+}
+
+impl Refusal {
+    pub(crate) fn into_reply(self) -> Result<Reply, Failure> {
+        match self {
+            Self::Answered(reply) => Ok(*reply),
+            Self::Failed(failure) => Err(failure),
+        }
+    }
+
+    /// What it means for `path`, and what to do.
+    pub fn explain(&self, path: &str) -> Error {
+        match self {
+            Self::Answered(reply) => reply.explain(path),
+            Self::Failed(failure) => failure.explain(path),
+        }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.explain("a request").fmt(f)
+    }
+}
+
+/// A reply's body may hold secrets.
+impl fmt::Debug for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
 /// A server's answer.
+#[derive(Clone)]
 pub struct Reply {
     /// The HTTP status.
     pub status: u16,
@@ -117,6 +168,19 @@ impl Reply {
         // Some S3 servers send a range as 200.
         let status = if status == 200 && header("content-range").is_some() { 206 } else { status };
         Self { status, headers: Self::HEADERS.map(header), body: Vec::new() }
+    }
+
+    /// The reply with the bytes from `start` of a file that has this `size` and version `tag`.
+    pub fn of_range(body: Vec<u8>, start: u64, size: u64, tag: &str) -> Self {
+        let header = |name: &str| match name {
+            "content-range" => {
+                Some(format!("bytes {start}-{}/{size}", (start + body.len() as u64).saturating_sub(1)))
+            }
+            "etag" => Some(tag.into()),
+            _ => None,
+        };
+        let reply = Self::new(206, header);
+        Self { body, ..reply }
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<&str> {
@@ -147,19 +211,33 @@ impl Reply {
         matches!(self.status, 408 | 429 | 500 | 502 | 503 | 504)
     }
 
-    /// What this status means for `path`, and what to do.
-    pub fn explain(&self, path: &str) -> Error {
+    /// The status, and a store's code for it.
+    pub(crate) fn status_text(&self) -> String {
         // The rest of a store's message repeats the access key and the signature.
         let body = String::from_utf8_lossy(&self.body);
         let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
         let code = code.map(|(code, _)| code).filter(|code| code.chars().all(char::is_alphabetic));
-        let status = code.map_or(self.status.to_string(), |code| format!("{} {code}", self.status));
-        let s3 = path.starts_with("s3:");
-        let advice = match (self.status, self.header("x-amz-bucket-region")) {
-            (301 | 307 | 400, Some(region)) if s3 => &format!("Set AWS_REGION to the bucket's, {region}"),
-            (400 | 401 | 403, _) if s3 => {
+        code.map_or(self.status.to_string(), |code| format!("{} {code}", self.status))
+    }
+
+    /// What this status means for `path`, and what to do.
+    pub fn explain(&self, path: &str) -> Error {
+        error!(Unreachable, "{path}: {}", self.words(path))
+    }
+
+    /// The same without the path.
+    pub(crate) fn words(&self, path: &str) -> String {
+        let advice = match (self.status, path.split_once("://").unwrap_or_default().0) {
+            (301 | 307, "s3" | "s3a") => "Check AWS_REGION and the endpoint",
+            (400 | 401 | 403, "s3" | "s3a") => {
                 "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or AWS_PROFILE, the region and the endpoint, \
                  and that the credentials allow s3:ListBucket and s3:GetObject"
+            }
+            (401 | 403, "gs") => {
+                "Check GOOGLE_APPLICATION_CREDENTIALS, and that the account may list and get objects"
+            }
+            (401 | 403 | 409, _) if address::is_bucket(path) => {
+                "Check AZURE_STORAGE_ACCOUNT and its key, token or identity, and that this may list and read blobs"
             }
             (401 | 403, _) if served::split(path).is_some() => {
                 "Use the whole link that `ckptscope serve` printed, with its token. Under another host name, \
@@ -176,7 +254,7 @@ impl Reply {
             _ if self.is_transient() => "It did so on every attempt. Try again later",
             _ => "Check that the URL leads to the checkpoint's own files",
         };
-        error!(Unreachable, "{path}: the server answered {status}. {advice}")
+        format!("the server answered {}. {advice}", self.status_text())
     }
 }
 

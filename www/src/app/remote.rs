@@ -34,7 +34,7 @@ fn recall(source: &str) -> Option<String> {
 
 /// Reads `url` as the browser would, so that the origin that is judged is the one that is asked.
 fn resolve(url: &str) -> Result<Address> {
-    if url.starts_with("s3:") || url.starts_with("oss:") {
+    if ckptscope::storage::http::is_in_store(url) || url.starts_with("oss:") {
         bail!(
             BadRequest,
             "The page cannot sign requests to a store. Give the bucket's https:// URL, or use the command"

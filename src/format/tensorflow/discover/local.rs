@@ -1,11 +1,11 @@
-//! Discovery on a disk and in S3, where folders can be listed.
+//! Discovery on a disk and in stores, where folders can be listed.
 
 use super::discovery::inside;
 use super::{Candidate, Discovery, Folder, Form, names, state};
 use crate::storage::disk::{self, Disk};
+use crate::storage::http::Remote;
 use crate::storage::http::network::Network;
-use crate::storage::http::{Remote, s3};
-use crate::storage::{File, Listing, Source, split_path};
+use crate::storage::{File, Listing, Source, split_path, stores};
 use crate::stored::sstable;
 use crate::{Result, bail};
 
@@ -40,29 +40,32 @@ pub(crate) async fn on_disk(path: &str) -> Result<Discovery> {
     Ok(Discovery::of_folder(&Disk::default(), listing, path).await)
 }
 
-pub(crate) async fn in_s3(remote: &Remote<Network>, path: &str) -> Result<Discovery> {
-    let store = remote.transport.store()?;
+/// The files in and around `path`, since a store does not tell whether that is a folder.
+pub(crate) async fn list_in_store(remote: &Remote<Network>, path: &str) -> Result<Listing> {
     let inside = inside(path);
-    let mut files = s3::list(remote, store, &inside, &is_searched).await?;
+    let mut listing = stores::list(remote, &inside, &is_searched).await?;
     if path != inside {
-        match s3::list(remote, store, Discovery::folder_around(path), &names::is_companion_folder).await {
-            Ok(around) => files.extend(around),
+        match stores::list(remote, Discovery::folder_around(path), &names::is_companion_folder).await {
+            Ok(around) => listing.files.extend(around.files),
             // A policy may allow listing the folder alone.
-            Err(_) if !files.is_empty() => {}
+            Err(_) if !listing.files.is_empty() => {}
             Err(reason) => return Err(reason),
         }
     } else if let Some(model) = Discovery::model_above(&inside) {
-        files.extend(s3::list(remote, store, model, &|name| name == "assets").await?);
+        listing.files.extend(stores::list(remote, model, &|name| name == "assets").await?.files);
     }
-    files.sort();
-    files.dedup_by(|a, b| a.path == b.path);
-    remote.choose(files, path).await
+    listing.files.sort();
+    listing.files.dedup_by(|a, b| a.path == b.path);
+    Ok(listing)
 }
 
 /// Those of `files` that are part of a checkpoint: of the one that `only` names, or of any. Then those that
 /// [may be its vocabularies](Candidate::vocabulary_files).
-pub async fn checkpoint_files(files: Vec<File>, only: Option<&str>) -> Result<[Vec<File>; 2]> {
-    let source: &dyn Source = &Disk::default();
+pub async fn checkpoint_files(
+    source: &dyn Source,
+    files: Vec<File>,
+    only: Option<&str>,
+) -> Result<[Vec<File>; 2]> {
     let folder = Folder::scan(source, files).await;
     let candidates = match only {
         Some(path) => std::slice::from_ref(standing_alone(folder.named(source, path).await?, &folder)?),

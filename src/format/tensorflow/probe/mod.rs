@@ -8,9 +8,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::discover::{Candidate, Discovery, Folder, names, state};
 use crate::storage::http::{
-    Address, Failure, OVERLAP, Remote, Transport, WINDOW_BYTES, Wanted, ignores_range, is_url, served,
+    Address, Failure, OVERLAP, Remote, Transport, WINDOW_BYTES, Wanted, ignores_range, is_in_store, is_url,
+    served,
 };
-use crate::storage::{File, split_path};
+use crate::storage::{File, Listing, split_path};
 use crate::{Error, Result, bail, error, limits};
 
 /// An index or state file up to this size comes whole with the answer that it exists.
@@ -129,7 +130,7 @@ impl<'a, T: Transport> Probe<'a, T> {
 }
 
 fn is_listed(path: &str) -> bool {
-    !is_url(path) || path.starts_with("s3:") || served::split(path).is_some()
+    !is_url(path) || is_in_store(path) || served::split(path).is_some()
 }
 
 /// The files that `name` would have as a V1 checkpoint. State files write `?????` for the number of a shard.
@@ -183,21 +184,22 @@ impl<T: Transport> Remote<T> {
     pub async fn find(&self, address: &Address) -> Result<Discovery> {
         self.admit(address);
         match served::split(&address.path) {
-            Some((root, _)) => self.choose(self.served_files(root).await?, &address.path).await,
+            Some((root, _)) => self.choose(self.served_files(root).await?.into(), &address.path).await,
             None => {
                 let (files, path) = Probe::new(self).entrances(&address.path).await?;
-                self.choose(files, &path).await
+                self.choose(files.into(), &path).await
             }
         }
     }
 
-    /// What `path` leads to among `files`.
-    pub async fn choose(&self, mut files: Vec<File>, path: &str) -> Result<Discovery> {
-        Discovery::keep_folder(&mut files, path);
+    /// What `path` leads to in `listing`.
+    pub async fn choose(&self, mut listing: Listing, path: &str) -> Result<Discovery> {
+        Discovery::keep_folder(&mut listing.files, path);
         // A scan passes over a state file that it cannot read, and would then pick another step.
-        let states = files.iter().filter(|file| file.name() == "checkpoint" && file.size < WINDOW_BYTES);
+        let states =
+            listing.files.iter().filter(|file| file.name() == "checkpoint" && file.size < WINDOW_BYTES);
         stream::iter(states).map(|file| self.keep(file)).buffered(OVERLAP).try_collect::<()>().await?;
-        Ok(Discovery::among(self, files.into(), path).await)
+        Ok(Discovery::among(self, listing, path).await)
     }
 
     /// Where there was no listing: the file at `path`, if the server has it.

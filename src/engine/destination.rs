@@ -4,15 +4,15 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::output::write_failure;
 use crate::engine::queries::export::ExportChunk;
 use crate::format::local;
 use crate::job::export::{ExportOptions, Format, METADATA, VECTORS};
 use crate::storage::spell_name;
 use crate::storage::temporary::{TempFolder, live_folders};
-use crate::{Error, Result, bail};
+use crate::{Error, ErrorKind, Result, bail};
 
-pub(super) struct Destination {
+/// The files of one export.
+pub struct Destination {
     label: String,
     /// Each file or folder: its name in `staging`, and its final path.
     targets: Vec<(&'static str, PathBuf)>,
@@ -26,9 +26,17 @@ pub(super) struct Destination {
 const ONLY: &str = "export";
 
 impl Destination {
-    /// Checks that `path` may become a folder of files.
-    pub fn open_folder(path: &str) -> Result<Self> {
-        Self::open(path, &ExportOptions { per_partition: true, ..ExportOptions::default() }, false)
+    /// Where every weight goes: to one file if `path` is an `.npz`, and else to a folder, whose tables then have a format.
+    pub fn for_weights(path: &str, format: Option<Format>, force: bool) -> Result<(Self, Option<Format>)> {
+        let folder = ExportOptions { per_partition: true, ..ExportOptions::default() };
+        match Format::of_file(path) {
+            Some(Format::Npz) => Ok((Self::open(path, &ExportOptions::default(), force)?, None)),
+            None if path != "-" => Ok((Self::open(path, &folder, false)?, Some(format.unwrap_or_default()))),
+            _ => bail!(
+                BadRequest,
+                "{path} can hold one table or tensor. Name it, or write every weight to an .npz file or a folder"
+            ),
+        }
     }
 
     /// Checks that `path` may be written.
@@ -102,6 +110,7 @@ impl Destination {
         write_failure(&self.label, cause)
     }
 
+    /// Writes the next piece.
     pub fn take(&mut self, chunk: ExportChunk) -> Result<()> {
         let written = match (chunk, &self.staging) {
             (ExportChunk::Bytes(bytes, _), _) => self.current.write_all(&bytes),
@@ -140,6 +149,13 @@ impl Destination {
         }
         Ok(self.targets.iter().rev().map(|(_, target)| target.clone()).collect())
     }
+}
+
+/// The error for a failure to write to `place`. It is a cancellation if the reader has gone.
+pub(crate) fn write_failure(place: &str, cause: &io::Error) -> Error {
+    let kind =
+        if cause.kind() == io::ErrorKind::BrokenPipe { ErrorKind::Cancelled } else { ErrorKind::Unreachable };
+    Error::new(kind, format!("{place}: {cause}"))
 }
 
 /// Whether `target` is, or is a link to, a file of a checkpoint.

@@ -4,16 +4,14 @@
 
 import csv
 import json
-import os
 import subprocess
-from pathlib import Path
 
 import bundles
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from answers import COMMAND
 
-COMMAND = os.environ.get("CKPTSCOPE", str(Path(__file__).resolve().parents[2] / "target" / "debug" / "ckptscope"))
 STEPS = range(100, 1100, 100)
 
 
