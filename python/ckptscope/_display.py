@@ -5,7 +5,7 @@ from html import escape
 from typing import Any
 
 SHOWN_ROWS = 20
-SHOWN_ITEMS = 6
+SHOWN_ITEMS = 8
 # Notebooks would typeset a name with two dollar signs as mathematics.
 AS_TEXT = 'class="tex2jax_ignore mathjax_ignore"'
 

@@ -101,6 +101,11 @@ class Rows:
 
     def _html(self, count: int) -> str:
         """As the first of `count` rows."""
-        cells = (self[name][: _display.SHOWN_ROWS].tolist() for name in self.columns)
-        lines = [dict(zip(self.columns, line, strict=True)) for line in zip(*cells, strict=True)]
+        lines: list[dict[str, Any]] = [{} for _ in range(min(len(self), _display.SHOWN_ROWS))]
+        for number, name in enumerate(self.columns):
+            # What is missing stays blank, so that it does not look like a stored NaN.
+            *_, present = self._columns.copy(number)
+            for row, line in enumerate(lines):
+                if present is None or present[row]:
+                    line[name] = self._array(number)[row : row + 1].tolist()[0]
         return _display.records_html(lines, count)

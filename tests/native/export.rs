@@ -1,4 +1,4 @@
-//! `export`, through the command. `tests/readback` has other tools read the binary formats.
+//! `export`, through the command. `tests/python` has other tools read the binary formats.
 
 use std::fs;
 

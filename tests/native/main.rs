@@ -20,6 +20,7 @@ mod layers;
 mod linear;
 mod model;
 mod naive;
+mod panics;
 mod properties;
 mod reading;
 mod remote;

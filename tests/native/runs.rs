@@ -1,5 +1,5 @@
 //! Whole runs, the gate, restores into other models, and reports. The figures of a trend are held to NumPy's in
-//! `tests/readback`.
+//! `tests/python`.
 
 use std::fs;
 
