@@ -24,7 +24,7 @@ from ._native import __version__
 if TYPE_CHECKING:
     from ._checkpoint import Checkpoint, checkpoints, open
     from ._diff import Comparison, diff
-    from ._records import CheckReport, Record, Records, Reply
+    from ._records import CheckReport, GateReport, Record, Records, Reply
     from ._rows import Rows
     from ._selection import Selection
     from ._table import Table, Tensor
@@ -38,6 +38,7 @@ __all__ = [
     "Comparison",
     "DamagedError",
     "Error",
+    "GateReport",
     "InternalError",
     "NotFoundError",
     "PastLimitError",

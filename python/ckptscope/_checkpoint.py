@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _arrays, _display, _ids
-from ._connection import Connection, Json, PathLike
+from ._connection import Connection, Json, PathLike, to_json
 from ._errors import BadRequestError, NotFoundError
 from ._filesystem import locate
-from ._records import CheckReport, Record, Records, Reply
+from ._records import CheckReport, GateReport, Record, Records, Reply
 from ._selection import names
 from ._table import Table, Tensor
 
@@ -51,7 +51,7 @@ def open(
     folder = None if temp_dir is None else os.path.abspath(temp_dir)
     connection = Connection([name for name, _ in places], mounts, memory, folder)
     client = connection.client
-    number, label = (None, step) if isinstance(step, str) else (step, None)
+    number, label = (int(str(step)), None) if str(step).isdecimal() else (None, None if step is None else str(step))
     at, before, notes = client.choose(client.paths[0], number, label)
     settings: Json = {}
     if key_type or value_type:
@@ -139,6 +139,8 @@ class Checkpoint:
 
     def __getitem__(self, name: str) -> Any:
         """The `Table` or `Tensor` with this name, or with whole parts of its name that fit no other."""
+        if not isinstance(name, str):
+            raise TypeError(f"expected the name of a table or tensor, found {name!r}")
         listing = self._connection.ask("List", {"at": self._at, "name": name})
         if listing.tables:
             return Table(self._connection, self._at, listing.tables[0])
@@ -161,7 +163,7 @@ class Checkpoint:
         query = {"tensor": {"at": self._at, "name": name}, "is_preview": False, "indices_first": False}
         if name not in (sparse.name for sparse in self.about.sparse):
             raise NotFoundError(f"{name} is not among the sparse tensors {_display.text(self.about.sparse)}")
-        columns, shape = self._connection.client.show(json.dumps(query))
+        columns, shape = self._connection.client.show(to_json(query))
         values, indices = (_arrays.to_array(columns.take(at), len(columns), as_text=False) for at in (0, 1))
         return Record(indices=indices, values=values, shape=tuple(shape))
 
@@ -192,21 +194,26 @@ class Checkpoint:
         max_drift: float | None = None,
         max_scale: float | None = None,
         ignore: str | Iterable[str] | None = None,
-    ) -> Reply:
+    ) -> GateReport:
         """Whether it has stayed `within_limits` since an earlier checkpoint. Call `check` as well."""
         connection, sides = beside(against, self)
         if sides[0]["version"] == sides[1]["version"]:
             raise BadRequestError(f"against is {self.label} itself. Name an earlier checkpoint")
         limits = {"removed": max_removed, "added": max_added, "drift": max_drift, "scale": max_scale}
-        return connection.ask("Gate", {"sides": sides, "limits": limits, "ignored": names(ignore)})
+        return GateReport(
+            *connection.ask_for_parts("Gate", {"sides": sides, "limits": limits, "ignored": names(ignore)})
+        )
 
-    def restore_into(self, model: PathLike, *, ignore: str | Iterable[str] | None = None) -> Reply:
+    def restore_into(self, model: Checkpoint | PathLike, *, ignore: str | Iterable[str] | None = None) -> Reply:
         """Foretells a restore into a model: a .meta file, a SavedModel, or a checkpoint that it has written."""
-        name, mounts = locate(model, None)
-        connection = self._connection.joined(Connection([name], mounts))
-        at = connection.adopt(self._at, self._connection)
-        query = {"at": at, "model": {"Path": connection.client.paths[-1]}, "ignored": names(ignore)}
-        return connection.ask("RestoreInto", query)
+        if isinstance(model, Checkpoint):
+            connection, (theirs, at) = beside(model, self)
+            given: Json = {"Checkpoint": theirs}
+        else:
+            name, mounts = locate(model, None)
+            connection = self._connection.joined(Connection([name], mounts))
+            at, given = connection.adopt(self._at, self._connection), {"Path": connection.client.paths[-1]}
+        return connection.ask("RestoreInto", {"at": at, "model": given, "ignored": names(ignore)})
 
     def stats(self) -> Reply:
         """Exact statistics of every table and weight."""

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from . import _native
+import numpy as np
+
+from . import _display, _native
 from ._errors import BadRequestError, ChangedError
 from ._filesystem import Mount
 from ._records import Record, Reply, as_records
@@ -20,6 +23,15 @@ Json: TypeAlias = dict[str, Any]
 MEGABYTE = 1_000_000
 
 
+def to_json(query: object) -> str:
+    def plain(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        raise TypeError(f"{value!r} does not fit as an argument")
+
+    return json.dumps(query, default=plain)
+
+
 @dataclass
 class Connection:
     """All that it takes to start the engine again. The engine itself only remembers what can be worked out anew."""
@@ -29,6 +41,7 @@ class Connection:
     memory: int | None = None
     temp_dir: str | None = None
     attached: list[Json] = field(default_factory=list)
+    _told: set[str] = field(default_factory=set, repr=False)
     _started: tuple[int, _native.Client] | None = field(default=None, repr=False)
 
     @property
@@ -37,7 +50,7 @@ class Connection:
         if self._started is None or self._started[0] != os.getpid():
             client = _native.Client(self.paths, self.memory and self.memory * MEGABYTE, self.temp_dir, self.mounts)
             for file in self.attached:
-                client.ask("Attach", json.dumps(file))
+                client.ask("Attach", to_json(file))
             self._started = (os.getpid(), client)
         return self._started[1]
 
@@ -49,17 +62,24 @@ class Connection:
 
     def ask_for_parts(self, name: str, query: object) -> tuple[Record, list[str]]:
         """The reply's fields, and the engine's notes."""
-        reply, notes = self.client.ask(name, json.dumps(query))
+        reply, notes = self.client.ask(name, to_json(query))
         return as_records(json.loads(reply)), notes
 
     def write(self, name: str, query: Json, path: PathLike, format: str | None, force: bool) -> Reply:
-        reply, notes = self.client.write(name, json.dumps(query), os.fspath(path), format, force)
+        reply, notes = self.client.write(name, to_json(query), os.path.expanduser(path), format, force)
         return Reply(as_records(json.loads(reply)), notes)
+
+    def tell(self, notes: list[str]) -> None:
+        """Logs, once each, the notes on a result that has no place for them, as the command prints them."""
+        for note in notes:
+            if note not in self._told:
+                self._told.add(note)
+                logging.getLogger("ckptscope").warning("%s", _display.text(note))
 
     def attach(self, path: PathLike) -> Json:
         """Gives the engine a text file, and says what queries call it."""
         try:
-            file = {"name": Path(path).name, "text": Path(path).read_bytes().decode()}
+            file = {"name": Path(path).name, "text": Path(path).expanduser().read_bytes().decode()}
         except UnicodeDecodeError:
             raise BadRequestError(f"{path}: it is not UTF-8 text. Save it as CSV UTF-8") from None
         attachment, _ = self.ask_for_parts("Attach", file)

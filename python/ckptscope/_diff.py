@@ -15,7 +15,7 @@ from ._selection import Selection, names
 
 
 class Comparison(Reply):
-    """How two checkpoints differ."""
+    """How two checkpoints differ. It is true if they do."""
 
     #: For each table, its status and how many ids were added, removed and changed.
     tables: Records
@@ -35,6 +35,9 @@ class Comparison(Reply):
         if not self["differs"] and (doubts := [*self.failures, *self.doubts]):
             raise DamagedError(f"not everything could be compared: {doubts[0]}")
         return bool(self["differs"])
+
+    def __bool__(self) -> bool:
+        return self.differs
 
     def rows(self, name: str, which: Literal["added", "removed", "changed", "movers"]) -> Selection:
         """Those rows of the table called `name`. Removed ones are read from the old checkpoint."""

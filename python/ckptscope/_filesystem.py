@@ -13,14 +13,22 @@ from . import _native
 VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "modificationTime", "LastModified", "last_modified", "created")
 
 
+# What the engine calls the top folder, since a URL cannot end at its scheme.
+ROOT = "./"
+
+
 @dataclass
 class Mount:
     """Its paths are the file system's own, with no protocol. The engine calls it from several threads."""
 
     filesystem: Any
 
+    def _own(self, path: str) -> str:
+        return self.filesystem.root_marker + path.removeprefix(ROOT) if path.startswith(ROOT) else path
+
     def list_folder(self, folder: str) -> list[tuple[str, int | None, str]]:
         """Each entry's name, size and version. A subfolder has no size."""
+        folder = self._own(folder)
         self.filesystem.invalidate_cache(folder)
         try:
             entries = self.filesystem.ls(folder, detail=True)
@@ -39,6 +47,7 @@ class Mount:
 
     def read(self, path: str, start: int, end: int) -> tuple[bytes, int, str] | None:
         """A range of a file, then the size and version that the file has once it is read. None if it is gone."""
+        path = self._own(path)
         try:
             data = self.filesystem.cat_file(path, start=start, end=end)
             self.filesystem.invalidate_cache(path)
@@ -66,10 +75,13 @@ def locate(given: str | os.PathLike[str], filesystem: Any) -> tuple[str, dict[st
         try:
             import fsspec
 
-            filesystem, _ = fsspec.core.url_to_fs(path)
+            filesystem, path = fsspec.core.url_to_fs(path.removeprefix("fsspec+"))
         except (ImportError, ValueError):
             # The engine says which URLs it reads.
             return path, {}
+    if not hasattr(filesystem, "_strip_protocol"):
+        raise TypeError(f"expected an fsspec file system, found {filesystem!r}. ArrowFSWrapper makes one of pyarrow's")
     protocol = filesystem.protocol if isinstance(filesystem.protocol, str) else filesystem.protocol[0]
     prefix = f"fsspec+{protocol}://"
-    return prefix + filesystem._strip_protocol(path), {prefix: Mount(filesystem)}
+    own = filesystem._strip_protocol(path)
+    return prefix + (own if own.strip("/") else ROOT), {prefix: Mount(filesystem)}

@@ -49,17 +49,17 @@ class Reply(Record):
 
     def to_pandas(self) -> pandas.DataFrame:
         """Its main list, such as `rows`, `steps`, `tables` or `findings`. Any other has a `to_pandas` too."""
-        for name in ("rows", "steps", "ids", "columns", "tables", "findings", "differences", "entries"):
-            if isinstance(self.get(name), Records):
-                return Records(self[name]).to_pandas()
-        return Records([self]).to_pandas()
+        lists = {name: field for name, field in self.items() if isinstance(field, Records)}
+        main = ("rows", "steps", "ids", "columns", "tables", "tensors", "findings")
+        named = next((lists[name] for name in main if lists.get(name)), None)
+        return (named or max(lists.values(), key=len, default=Records([self]))).to_pandas()
 
     def _repr_html_(self) -> str:
         return _display.fields_html({**self, "notes": self.notes} if self.notes else self)
 
 
 class CheckReport(Reply):
-    """What a check found."""
+    """What a check found. It is true if the checkpoint is sound."""
 
     #: Whether all of the checkpoint was read, and no error found. Warnings do not count.
     sound: bool
@@ -70,8 +70,21 @@ class CheckReport(Reply):
     #: The same, grouped by cause, with what a restore would do.
     findings: Records
 
+    def __bool__(self) -> bool:
+        return self.sound
+
     def _repr_html_(self) -> str:
         return _display.fields_html({name: self[name] for name in ("checkpoint", "verdict", "findings")})
+
+
+class GateReport(Reply):
+    """What became of each table since an earlier checkpoint. It is true if all stayed within the limits."""
+
+    within_limits: bool
+    failures: Records
+
+    def __bool__(self) -> bool:
+        return self.within_limits
 
 
 def as_records(value: Any) -> Any:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _arrays, _display
-from ._connection import Connection, Json
+from ._connection import Connection, Json, to_json
 from ._errors import DamagedError, NotFoundError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Rows:
     def __init__(
         self, connection: Connection, query: Json, ids: NDArray[np.int64] | None = None, salvage: bool = False
     ) -> None:
-        self._columns, found, integrity, notes = connection.client.rows(json.dumps(query), ids)
+        self._columns, found, integrity, notes = connection.client.rows(to_json(query), ids)
         self._arrays: dict[int, NDArray[Any]] = {}
         #: Whether each id has a row, and nothing is known to be wrong with that.
         self.found: NDArray[np.bool_] = found
@@ -40,7 +40,7 @@ class Rows:
         if not salvage and not found.all() and (unknown := np.flatnonzero(self.status == "unknown")).size:
             first = unknown[0]
             raise DamagedError(
-                f"damage hides {unknown.size:,} of {len(self):,} rows, such as that of {self.ids[first]}: "
+                f"damage hides {unknown.size:,} of {len(self):,} rows, such as that of {self._array(ID)[first]}: "
                 f"{self.reason[first].rstrip('.')}. Pass salvage=True for the others"
             )
 
@@ -51,7 +51,7 @@ class Rows:
 
     @property
     def ids(self) -> NDArray[Any]:
-        return self._array(ID)
+        return self["id"]
 
     @property
     def status(self) -> NDArray[np.object_]:
@@ -65,7 +65,7 @@ class Rows:
 
     @property
     def reason(self) -> NDArray[np.object_]:
-        """What explains each status, or None."""
+        """What explains each status, or where the copies of an id are that is stored more than once. Else None."""
         return self._array(REASON)
 
     @property
@@ -74,6 +74,12 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self._columns)
+
+    def keys(self) -> list[str]:
+        return self.columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
 
     def __contains__(self, name: object) -> bool:
         return name in self.columns

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import copy
-import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from . import _arrays, _display
-from ._connection import Connection, Json, PathLike
-from ._records import Record, Reply
+from ._connection import Connection, Json, PathLike, to_json
+from ._errors import DamagedError, NotFoundError
+from ._records import Reply
 from ._rows import Rows
 
 if TYPE_CHECKING:
     import pandas
     from typing_extensions import Self
+
+    from ._native import Columns
 
 
 def names(given: str | Iterable[str] | None) -> list[str]:
@@ -39,6 +41,7 @@ class Selection:
             "per_partition": False,
             "salvage": False,
             "doubts": [],
+            "measured": [],
         }
         self._binary = False
 
@@ -59,7 +62,7 @@ class Selection:
         changes = {
             "columns": None if columns is None else names(columns) or ["id"],
             "partition": partition,
-            "part": part and {"number": part[0], "of": part[1]},
+            "part": None if part is None else dict(zip(("number", "of"), part, strict=True)),
             "salvage": salvage,
         }
         chosen = Selection(self._connection, self._table, self._set)
@@ -70,7 +73,7 @@ class Selection:
     def _query(self, delivery: str = "Files", **options: Any) -> Json:
         return {"table": self._table, "set": self._set, "options": self._options | options, "delivery": delivery}
 
-    def _outline(self, **options: Any) -> Record:
+    def _outline(self, **options: Any) -> Reply:
         return self._connection.ask("OutlineBatches", self._query(**options))
 
     @property
@@ -84,35 +87,63 @@ class Selection:
         return int(self._outline().partitions)
 
     def __len__(self) -> int:
-        return int(self._outline(columns=self._options["columns"] or ["id"]).rows)
+        # Which rows a salvage leaves out depends on its columns.
+        return int((self._outline() if self._options["salvage"] else self._outline(columns=["id"])).rows)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError("rows are not iterated one by one. Use to_numpy(), to_pandas() or an Arrow stream")
 
     def __getitem__(self, column: str) -> NDArray[Any]:
         """One whole column, in the same order as `selection["id"]`."""
         if not isinstance(column, str):
             raise TypeError(f"expected the name of a column, found {column!r}. Look ids up with get()")
-        columns = self._connection.client.read(json.dumps(self._query(format="Npy", columns=[column])))
+        if self._options["salvage"]:
+            arrays = self.to_numpy()
+            if column not in arrays:
+                raise NotFoundError(f"{column} is not among the salvaged columns {', '.join(arrays)}. Select it")
+            return arrays[column]
+        columns = self._read(format="Npy", columns=[column])
+        if column == "id" and columns.names == ["row"]:
+            raise NotFoundError('its rows cannot be listed by value. "row" has their numbers, for by_row().get()')
         return _arrays.to_array(columns.take(len(columns.names) - 1), len(columns))
+
+    def _read(self, **options: Any) -> Columns:
+        columns, notes = self._connection.client.read(to_json(self._query(**options)))
+        self._connection.tell(notes)
+        return columns
 
     def to_numpy(self) -> dict[str, NDArray[Any]]:
         """An array for each column."""
-        columns = self._connection.client.read(json.dumps(self._query()))
+        columns = self._read()
         return {name: _arrays.to_array(columns.take(at), len(columns)) for at, name in enumerate(columns.names)}
+
+    def verify(self) -> None:
+        """Reads its segments whole, and raises `DamagedError` unless their checksums match."""
+        if left_out := self._outline(salvage=True).left_out:
+            raise DamagedError(left_out[0])
 
     def to_pandas(self) -> pandas.DataFrame:
         return _arrays.to_pandas(self.to_numpy())
 
     def __arrow_c_schema__(self) -> Any:
-        return self._connection.client.arrow_schema(json.dumps(self._query()), self._binary)
+        return self._connection.client.arrow_schema(to_json(self._query()), self._binary)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
-        return self._connection.client.arrow_stream(json.dumps(self._query("Stream")), self._binary)
+        stream, notes = self._connection.client.arrow_stream(to_json(self._query("Stream")), self._binary)
+        self._connection.tell(notes)
+        return stream
 
     def export(
         self, path: PathLike, *, format: str | None = None, per_partition: bool = False, force: bool = False
     ) -> Reply:
         """Writes Parquet, NumPy, JSON Lines, CSV or Projector files, going by `format` or the ending of `path`."""
         query = self._query(per_partition=per_partition)
-        return self._connection.write("Export", query, path, format, force)
+        reply = self._connection.write("Export", query, path, format, force)
+        self._connection.tell(reply.notes)
+        return reply
 
     def _head(self, count: int, salvage: bool) -> Rows:
         query = {"table": self._table, "set": self._set, "range": {"start": 0, "end": count}}
@@ -128,8 +159,11 @@ class Selection:
         return f"<ckptscope.Selection of {self._table['name']!r}>"
 
     def _repr_html_(self) -> str:
-        outline = self._outline()
-        fields = {"table": self._table["name"], "rows": f"{len(self):,}", "columns": outline.headings}
+        try:
+            outline = self._outline()
+        except DamagedError as damage:
+            return _display.fields_html({"table": self._table["name"], "damaged": str(damage)})
         if self._options.keys() & {"partition", "part"} or self._options["columns"] or self._options["salvage"]:
+            fields = {"table": self._table["name"], "rows": f"{outline.rows:,}", "columns": outline.headings}
             return _display.fields_html(fields)
-        return self._head(_display.SHOWN_ROWS, salvage=True)._html(len(self))
+        return self._head(_display.SHOWN_ROWS, salvage=True)._html(outline.rows)

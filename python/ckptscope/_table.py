@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import operator
 from collections.abc import Iterable, Iterator
 from types import EllipsisType
@@ -10,10 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
-from typing_extensions import Self
 
 from . import _arrays, _display, _ids
-from ._connection import Connection, Json, PathLike
+from ._connection import Connection, Json, PathLike, to_json
 from ._errors import BadRequestError
 from ._records import Record, Reply
 from ._rows import Rows
@@ -58,6 +56,9 @@ class Table(Selection):
         query = {"table": self._table, "set": {"Ids": given}, "range": {"start": 0, "end": len(flat)}}
         return Rows(self._connection, query, array, salvage)
 
+    def __contains__(self, id: _ids.Id) -> bool:
+        return bool(self.get([id]).found[0])
+
     def head(self, count: int = PREVIEW_ROWS, *, salvage: bool = False) -> Rows:
         """The first rows, in stored order."""
         return self._head(count, salvage)
@@ -98,7 +99,7 @@ class Table(Selection):
         """The exact nearest neighbours of `id`, here or `among` another table of the same checkpoint."""
         if among is not None and among._table["at"]["version"] != self._table["at"]["version"]:
             raise BadRequestError(f"{among.name} is of another checkpoint than {self.name}")
-        [parsed] = self._connection.client.parse_ids(json.dumps([self._table, _ids.query([id], features)]))
+        [parsed] = self._connection.client.parse_ids(to_json([self._table, _ids.query([id], features)]))
         ranking = {"by": {"Nearest": [_ids.one(parsed), metric.capitalize()]}, "count": top}
         origin = None if among is None else [self.name, self._table["keyed_by"]]
         sought = self if among is None else among
@@ -171,21 +172,21 @@ class Tensor(Table):
             raise TypeError(f"{self.name} is a scalar. Read it with [()]")
         return self.shape[0]
 
-    def __bool__(self) -> bool:
-        return True
-
     def __iter__(self) -> Iterator[Any]:
         yield from self[...]
 
     def __getitem__(self, index: str | Index | tuple[Index, ...]) -> Any:
-        """A slice as in NumPy. Strings come as bytes, as they do from TensorFlow."""
+        """A slice as in NumPy. Strings come as bytes, as they do from TensorFlow.
+
+        Less than half of a segment of 4 MiB or more is not verified, unless `verify` or a check has read it.
+        """
         if isinstance(index, str):
             return super().__getitem__(index)
         parts = index if isinstance(index, tuple) else (index,)
         tensor = {"at": self._table["at"], "name": self.name}
         query = {"tensor": tensor, "slice": ",".join(map(_spell, parts)), "is_preview": False, "indices_first": False}
         try:
-            columns, shape = self._connection.client.show(json.dumps(query))
+            columns, shape = self._connection.client.show(to_json(query))
         except BadRequestError as error:
             raise IndexError(str(error)) from None
         array = _arrays.to_array(columns.take(0), len(columns), as_text=False).reshape(shape)

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import TYPE_CHECKING, ClassVar
 
+from ._checkpoint import Checkpoint
 from ._connection import PathLike
 from ._errors import UnreachableError
 from ._selection import names
@@ -74,7 +75,7 @@ class Viewer:
 
 
 def view(
-    path: PathLike,
+    path: Checkpoint | PathLike,
     *,
     height: int = 700,
     port: int = 0,
@@ -88,7 +89,7 @@ def view(
     """
     if proxy is None and (prefix := os.environ.get("JUPYTERHUB_SERVICE_PREFIX")):
         proxy = prefix + "proxy/{port}/"
-    place = os.fspath(path)
+    place = path._connection.paths[0] if isinstance(path, Checkpoint) else os.fspath(path)
     place = place if "://" in place else os.path.join(os.getcwd(), os.path.expanduser(place))
     arguments = [f"--port={port}", *(f"--allow-host={host}" for host in names(allow_host)), "--", place]
     key = (os.getpid(), proxy, *arguments)

@@ -18,7 +18,6 @@ from ._checkpoint import open
 from ._errors import BadRequestError
 from ._selection import Selection
 
-
 OPTIONS = ("path", "table", "step", "columns", "binary", "vocabulary", "key_type", "value_type", "temp_dir")
 # Spark has no unsigned integers.
 SIGNED = {
@@ -49,10 +48,10 @@ class CheckpointSource(DataSource):
             raise BadRequestError(f"there is no option {unknown[0]}. There are {', '.join(OPTIONS)}")
         if "path" not in options or "table" not in options:
             raise BadRequestError('name one checkpoint and its table: .option("table", NAME).load(PATH)')
-        step = options.get("step")
+
         checkpoint = open(
             options["path"],
-            step=int(step) if step and step.isdecimal() else step,
+            step=options.get("step"),
             vocabulary=options.get("vocabulary"),
             key_type=options.get("key_type"),
             value_type=options.get("value_type"),

@@ -77,8 +77,11 @@ fn elements(values: Array, data_type: &DataType, nulls: Option<NullBuffer>) -> R
     if *data_type == DataType::LargeBinary {
         return Ok(Arc::new(strings));
     }
-    let not_text =
-        |_| ArrowError::CastError("a string is not UTF-8. Ask for bytes, with select(binary=True)".into());
+    let not_text = |_| {
+        ArrowError::CastError(
+            "a string is not UTF-8. Ask for bytes, with select(binary=True) of its table".into(),
+        )
+    };
     Ok(Arc::new(LargeStringArray::try_from_binary(strings).map_err(not_text)?))
 }
 

@@ -84,9 +84,14 @@ impl Client {
         let labels = || text::examples(&Vec::from_iter(steps.steps.iter().map(|step| &step.label)));
         let chosen = match (step, label) {
             (Some(step), _) => steps.numbered(step),
-            (_, Some(label)) => steps
-                .named(label)
-                .ok_or_else(|| error!(NotFound, "there is no {label}. There are {}", labels())),
+            (_, Some(label)) => {
+                let fitting: Vec<_> =
+                    steps.steps.iter().filter(|step| step.label.ends_with(&format!("/{label}"))).collect();
+                let only = fitting.first().copied().filter(|_| fitting.len() == 1);
+                steps.named(label).or(only).ok_or_else(|| {
+                    error!(NotFound, "{label} names no one checkpoint. There are {}", labels())
+                })
+            }
             _ => steps.meant(),
         };
         let chosen = chosen.map_err(raise)?;
@@ -149,7 +154,7 @@ impl Client {
     }
 
     /// All [`Batches`] in one.
-    fn read(&self, py: Python<'_>, query: &str) -> PyResult<Columns> {
+    fn read(&self, py: Python<'_>, query: &str) -> PyResult<(Columns, Vec<String>)> {
         let mut all = columns::Columns::default();
         let take = |chunk| {
             match chunk {
@@ -160,9 +165,10 @@ impl Client {
             }
             Ok(())
         };
-        let (report, _) = py.detach(|| Call::start(&self.client, parse::<Batches>(query)?)?.stream(take))?;
+        let (report, notes) =
+            py.detach(|| Call::start(&self.client, parse::<Batches>(query)?)?.stream(take))?;
         queries::warn_of(&report.left_out)?;
-        Ok(Columns::new(all))
+        Ok((Columns::new(all), notes))
     }
 
     /// A tensor's elements, with their indices if it is sparse, and the shape that they make.
@@ -223,11 +229,12 @@ impl Client {
         py: Python<'py>,
         query: &str,
         binary: bool,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
+    ) -> PyResult<(Bound<'py, PyCapsule>, Vec<String>)> {
         let export: Export = parse(query)?;
-        let (outline, _) =
+        let (outline, notes) =
             py.detach(|| Call::start(&self.client, OutlineBatches(export.clone()))?.finish())?;
         queries::warn_of(&outline.left_out)?;
-        arrow::stream_capsule(py, &outline.headings, binary, arrow::Coming::new(self.client.clone(), export))
+        let batches = arrow::Coming::new(self.client.clone(), export);
+        Ok((arrow::stream_capsule(py, &outline.headings, binary, batches)?, notes))
     }
 }

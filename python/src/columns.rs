@@ -3,12 +3,13 @@
 use ckptscope::job::export::{Format, widen};
 use ckptscope::rows::batch::BatchColumn;
 use ckptscope::rows::columns;
-use ckptscope::{Array, DType};
+use ckptscope::{Array, DType, payload};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule, PyList};
 
 use crate::arrow;
+use crate::errors::raise;
 
 /// Rows that have been read.
 #[pyclass(module = "ckptscope._native")]
@@ -46,6 +47,16 @@ impl Columns {
 
 #[pymethods]
 impl Columns {
+    /// From what `__getnewargs__` gave.
+    #[new]
+    fn unpickle(bytes: &[u8]) -> PyResult<Self> {
+        payload::decode(bytes).map(Self).map_err(raise)
+    }
+
+    fn __getnewargs__(&self) -> (Vec<u8>,) {
+        (payload::encode(&self.0),)
+    }
+
     #[getter]
     fn names(&self) -> Vec<String> {
         self.0.headings.iter().map(|heading| heading.name.clone()).collect()

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::engine::queries::export::ExportChunk;
 use crate::format::local;
 use crate::job::export::{ExportOptions, Format, METADATA, VECTORS};
+use crate::storage::http::is_url;
 use crate::storage::spell_name;
 use crate::storage::temporary::{TempFolder, live_folders};
 use crate::{Error, ErrorKind, Result, bail};
@@ -48,7 +49,12 @@ impl Destination {
             current: Box::new(io::sink()),
             force,
         };
-        if path == "-" || fs::metadata(path).is_ok_and(|about| !about.is_file() && !about.is_dir()) {
+        if is_url(path) {
+            bail!(
+                BadRequest,
+                "exports are written on this machine, and not to a URL. Name a file, and copy that"
+            );
+        } else if path == "-" || fs::metadata(path).is_ok_and(|about| !about.is_file() && !about.is_dir()) {
             if options.has_several_files() {
                 bail!(
                     BadRequest,

@@ -248,6 +248,11 @@ impl Table {
         }
     }
 
+    /// What the column of its ids is called. Where lookups take values, a row number must not pass for one.
+    pub(crate) fn id_name(&self) -> &'static str {
+        if self.id_kind == self.sought_kind() { "id" } else { "row" }
+    }
+
     /// What to call it.
     pub fn shown_name(&self) -> &str {
         self.alias.as_ref().unwrap_or(&self.name)

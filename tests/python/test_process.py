@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -49,7 +50,7 @@ def test_a_pickle_is_the_same_step_anywhere(copied, monkeypatch, tmp_path):
     (tmp_path / "names.csv").write_text(f"id,name\n{id},first\n")
     pickled = pickle.dumps(users.with_labels("names.csv"))
     monkeypatch.chdir("/")
-    assert pickle.loads(pickled).get(id)["name"].tolist() == ["first"]
+    assert pickle.loads(pickle.dumps(pickle.loads(pickled).get(id)))["name"].tolist() == ["first"]
     for file in copied.glob("*.data-*"):
         file.write_bytes(bytes(file.stat().st_size))
     for stale in (users, pickle.loads(pickled)):
@@ -116,6 +117,12 @@ def test_a_file_system_of_fsspec(copied):
         ckptscope.open("elsewhere", filesystem=memory)
 
 
+def test_an_archive(copied, tmp_path):
+    archive = shutil.make_archive(str(tmp_path / "run"), "zip", copied)
+    assert ckptscope.open("", filesystem=fsspec.filesystem("zip", fo=archive)).check()
+    assert ckptscope.open(f"zip://model.ckpt-1000::{archive}").check()
+
+
 def test_a_failure_to_read_is_no_finding(large):
     class Refusing(LocalFileSystem):
         def cat_file(self, path, start=None, end=None):
@@ -128,7 +135,7 @@ def test_a_failure_to_read_is_no_finding(large):
 
 
 def test_only_numpy_is_needed_and_the_command_not_even_that():
-    others = "tensorflow pandas pyarrow polars fsspec"
+    others = "tensorflow pandas pyarrow polars fsspec typing_extensions"
     code = "import sys; sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()));"
     used = python(
         code + "import ckptscope; print(len(ckptscope.open(sys.argv[1])['user_id']['values']))",

@@ -36,16 +36,15 @@ QUERIES = {
 def test_replies(ask, arguments):
     reply, right = ask(ckptscope.open(NEW)), printed(*arguments)
     assert {name: reply[name] for name in right} == right
-    assert (
-        reply._repr_html_().startswith("<table") and len(reply.to_pandas().columns) + (reply.get("findings") == []) > 0
-    )
+    assert reply._repr_html_().startswith("<table")
+    assert len(reply.to_pandas()) > 0 or isinstance(reply, ckptscope.CheckReport)
     assert pickle.loads(pickle.dumps(reply)) == reply
 
 
 def test_gate_and_restore():
     new = ckptscope.open(NEW)
     gate = new.gate(OLD, max_added=0.01)
-    assert gate == printed("check", NEW, "--against", OLD, "--max-added", "1%")["gate"] and not gate.within_limits
+    assert gate == printed("check", NEW, "--against", OLD, "--max-added", "1%")["gate"] and not gate
     assert new.restore_into(MODEL) == printed("check", NEW, "--restore-into", MODEL)["restore"]
     for wrong in (lambda: new.gate(RUN), lambda: new.gate(OLD, max_removed=5)):
         with pytest.raises(ckptscope.BadRequestError):
@@ -70,7 +69,7 @@ def test_problems(case):
     report = ckptscope.open(HASH_TABLES / case).check()
     kinds = {problem["kind"].replace(" ", "-") for problem in expected(f"deeprec-hash-table/{case}")["problems"]}
     assert {problem.kind for problem in report.problems} == kinds
-    assert report.sound == (not kinds)
+    assert report.sound == bool(report) == (not kinds)
 
 
 def test_names_and_steps():
@@ -79,7 +78,7 @@ def test_names_and_steps():
     assert checkpoint.tables["user_id"].name == "input_layer/user_id"
     assert "user_id" in checkpoint and "user_id" not in checkpoint.tensors and "nobody" not in checkpoint
     assert [one.step for one in ckptscope.checkpoints(RUN)] == [2000, 1000]
-    assert [ckptscope.open(RUN).step, ckptscope.open(NEW, step=1000).step, ckptscope.open(RUN, step=str(OLD)).step] == [
+    assert [ckptscope.open(RUN).step, ckptscope.open(NEW, step=1000).step, ckptscope.open(RUN, step=OLD.name).step] == [
         2000,
         1000,
         1000,

@@ -190,6 +190,32 @@ def test_damage_is_never_data(case):
         assert sorted(table.select(salvage=True).to_numpy()["id"]) == sorted(rows.ids[rows.found])
 
 
+@pytest.mark.filterwarnings("ignore::ckptscope.SalvageWarning")
+def test_a_salvage_keeps_its_columns_in_step_and_chooses_by_no_damaged_one():
+    table = ckptscope.open(HASH_TABLES / "flipped-bit")["emb"]
+    sound = table.select(salvage=True)
+    assert len(sound) == len(sound["id"]) == len(sound["Adam_1"]) < len(table)
+    for chosen in (table.rows("norm(Adam_1) >= 0"), table.rows(top=np.int64(99), by="norm(Adam_1)")):
+        assert set(chosen.select("values", salvage=True)["id"]) == set(sound["id"])
+    table.select("values").verify()
+    with pytest.raises(ckptscope.DamagedError):
+        table.verify()
+
+
+def test_what_is_left_out_or_repeated_is_said(caplog):
+    matrix = ckptscope.open(FIXTURES / "vocabularies" / "keras2-lookups")["layer_with_weights-4/embeddings"]
+    assert (len(matrix["values"]), len(matrix)) == (7, 8) and "leaves out 1 of 8" in caplog.text
+    hashed = ckptscope.open(FIXTURES / "vocabularies" / "keras2-hashing")["layer_with_weights-0/embeddings"]
+    for row_numbers in (lambda: hashed["id"], lambda: hashed.head().ids):
+        with pytest.raises(ckptscope.NotFoundError, match="row"):
+            row_numbers()
+    table = ckptscope.open(HASH_TABLES / "duplicate-id")["emb"]
+    repeated = table.rows("duplicate")["id"][0]
+    assert repeated in table and 5 not in table and "another copy" in table.get(repeated).reason[0]
+    with pytest.raises(ckptscope.BadRequestError):
+        table.select(part=(3, 2))["id"]
+
+
 def test_a_stream_gives_no_damaged_row_and_reads_only_its_columns(large, tmp_path):
     folder = shutil.copytree(large, tmp_path / "flipped")
     first = ckptscope.open(folder)["emb"].about.partitions[0]

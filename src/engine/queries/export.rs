@@ -120,9 +120,13 @@ impl Export {
     /// The plan, not yet aligned; the table's name; and which of the given ids have no row.
     pub(super) async fn outline(&self, job: &Job) -> Result<(ExportPlan, String, Option<String>)> {
         let mut note = None;
+        let mut measured = Vec::new();
         let found = FoundRows::of(job, &self.subject(job).await?, &self.set).await?;
         let (selection, doubts) = match &found.members {
-            Members::Stored(matches) => (matches.selection.clone(), matches.doubts.clone()),
+            Members::Stored(matches) => {
+                measured.clone_from(&matches.measured);
+                (matches.selection.clone(), matches.doubts.clone())
+            }
             Members::Sought(sought, _) => {
                 let with = |status: Status| sought.iter().filter(move |id: &&Sought| id.status() == status);
                 let unknown: Vec<_> = with(Status::Unknown).map(|sought| &sought.id).collect();
@@ -149,8 +153,13 @@ impl Export {
             }
             _ => None,
         };
-        let options =
-            ExportOptions { tensor_shape, doubts, score: found.score_name.clone(), ..self.options.clone() };
+        let options = ExportOptions {
+            tensor_shape,
+            doubts,
+            measured,
+            score: found.score_name.clone(),
+            ..self.options.clone()
+        };
         Ok((
             ExportPlan::outline(&job.context, found.table.clone(), selection, options, found.labels.clone())
                 .await?,

@@ -32,9 +32,8 @@ fn integer(number: i64) -> Array {
 impl LineColumns {
     /// No lines yet, of the set that `head` describes.
     pub fn new(head: &RowsHead) -> Result<Self> {
-        let key = if head.key == DType::String { DType::String } else { DType::Int64 };
         let mut headings = vec![
-            Heading::scalar("id", key),
+            head.ids.clone(),
             Heading::scalar("status", DType::String),
             Heading::scalar("partition", DType::Int64),
             Heading::scalar("reason", DType::String),
@@ -77,6 +76,10 @@ impl LineColumns {
             Line::Id { answer, .. } => answer.copies.last().map(|place| place.partition),
             Line::Row { row, .. } => Some(row.place.partition),
         };
+        let copies = || {
+            let is_repeated = line.answer()?.copies.len() > 1;
+            is_repeated.then(|| line.route(lines.modulus_is_inferred).join("; "))
+        };
         let first = [
             line.id().map(|id| match id {
                 Id::Int(id) => integer(id),
@@ -84,7 +87,7 @@ impl LineColumns {
             }),
             Some(text(status.name().replace(' ', "-").as_bytes())),
             partition.map(|partition| integer(partition as i64)),
-            line.reason().map(|reason| text(reason.as_bytes())),
+            line.reason().or_else(copies).map(|reason| text(reason.as_bytes())),
         ];
         let row = line.row().filter(|row| row.key.integrity().require_undamaged().is_ok());
         let stored = (0..lines.columns.len()).map(|column| row?.cells[column].undamaged());

@@ -18,6 +18,7 @@ use crate::job::select::{self, Criteria, Inputs, Matches};
 use crate::json::{self, json_form};
 use crate::rows::Selection;
 use crate::rows::align::{self, Aligned};
+use crate::rows::columns::Heading;
 use crate::rows::fetch::{self, FetchedRows, Row};
 use crate::table::{Column, IdKind, KeyedBy, Table, steps};
 use crate::{Error, Result};
@@ -35,6 +36,7 @@ pub struct Rows {
 
 /// A piece of the answer to [`Rows`]. The command's JSON is the head, with all lines under `rows`.
 #[derive(Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "chunks are few, and not kept")]
 pub enum RowsChunk {
     /// It comes first.
     Head(RowsHead),
@@ -53,7 +55,8 @@ pub struct RowsHead {
     routing: String,
     notes: Vec<String>,
     is_lookup: bool,
-    pub(super) key: DType,
+    /// The heading of the ids.
+    pub(super) ids: Heading,
     pub(super) columns: Vec<Column>,
     pub(super) label_headings: Vec<String>,
     /// How many there are in the set.
@@ -104,8 +107,12 @@ pub(crate) enum Members {
 impl FoundRows {
     pub async fn of(job: &Job, at: &TableAt, set: &RowSet) -> Result<Rc<Self>> {
         let stored = |table: Arc<Table>, selection: Selection, score_name| {
-            let matches =
-                Matches { matching: selection.count(table.primary()), selection, doubts: Vec::new() };
+            let matches = Matches {
+                matching: selection.count(table.primary()),
+                selection,
+                doubts: Vec::new(),
+                measured: Vec::new(),
+            };
             Self { score_name, ..Self::new(table, Members::Stored(matches)) }
         };
         let table = job.table(at).await?;
@@ -342,7 +349,10 @@ impl Query for Rows {
             routing: table.routing_text(),
             notes: table.notes.clone(),
             is_lookup: matches.is_none(),
-            key: table.key,
+            ids: Heading::scalar(
+                table.id_name(),
+                if table.key == DType::String { DType::String } else { DType::Int64 },
+            ),
             columns: found.shown().columns().map(|(_, column)| column.clone()).collect(),
             label_headings: found.label_headings(),
             count: found.count(),

@@ -66,8 +66,7 @@ impl Field {
 
 /// The fields that `request` asks for. For the Projector, the vector comes first.
 pub(super) fn choose(table: &Table, request: &ExportOptions, labels: Option<&Labels>) -> Result<Vec<Field>> {
-    // Where lookups take values, a row number must not pass for one.
-    let id_name = if table.id_kind == table.sought_kind() { ID } else { ROW };
+    let id_name = table.id_name();
     let id = Field::scalar(
         id_name,
         if table.key == DType::String { DType::String } else { DType::Int64 },

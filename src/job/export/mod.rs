@@ -179,7 +179,10 @@ impl ExportPlan {
     /// Fails on known damage, or in a salvage drops the rows that it touches.
     async fn set_damage_aside(&mut self, context: &Context) -> Result<()> {
         let table = self.table.clone();
-        let columns = self.columns();
+        let mut columns = self.columns();
+        if self.request.salvage {
+            columns.extend(&self.request.measured);
+        }
         let gaps = table.gaps.iter().filter(|gap| {
             (gap.store == 0 || columns.iter().any(|at| at.store == gap.store))
                 && gap.partition.zip(self.request.partition).is_none_or(|(lost, wanted)| lost == wanted)

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::array::DType;
+use crate::table::ColumnAt;
 use crate::{Error, error, text};
 
 /// The formats that can be written.
@@ -85,6 +86,16 @@ pub struct Share {
     pub of: u32,
 }
 
+impl Share {
+    /// Itself, if there is such a share.
+    pub(super) fn checked(self) -> Result<Self, Error> {
+        match (1..=self.of).contains(&self.number) {
+            true => Ok(self),
+            false => Err(error!(BadRequest, "expected a share from 1 to {}, found {}", self.of, self.number)),
+        }
+    }
+}
+
 impl FromStr for Share {
     type Err = Error;
 
@@ -92,7 +103,7 @@ impl FromStr for Share {
         let part = text
             .split_once('/')
             .and_then(|(number, of)| Some(Self { number: number.parse().ok()?, of: of.parse().ok()? }));
-        part.filter(|part| (1..=part.of).contains(&part.number))
+        part.and_then(|part| part.checked().ok())
             .ok_or_else(|| error!(BadRequest, "expected K/N with K from 1 to N, such as 3/8, found {text:?}"))
     }
 }
@@ -118,6 +129,8 @@ pub struct ExportOptions {
     pub score: Option<String>,
     /// The damage that may have kept rows out of the selection. Only a salvage goes on with any.
     pub doubts: Vec<Error>,
+    /// The columns that the selection was chosen by. A salvage leaves out the rows in which these are damaged too.
+    pub measured: Vec<ColumnAt>,
 }
 
 impl ExportOptions {

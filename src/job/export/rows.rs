@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ExportOptions;
+use super::{ExportOptions, Share};
 use crate::rows::{Selection, batch};
 use crate::table::{ColumnAt, Span, Table, steps};
 use crate::{Result, bail};
@@ -33,7 +33,7 @@ pub(super) fn windows(table: &Table, request: &ExportOptions) -> Result<Vec<Span
     };
     let first = store.runs.get(runs.start).map_or(0, |run| run.first);
     let total: u128 = store.runs[runs.clone()].iter().map(|run| u128::from(run.rows())).sum();
-    let share = request.part.map_or(0..u64::MAX, |part| {
+    let share = request.part.map(Share::checked).transpose()?.map_or(0..u64::MAX, |part| {
         let edge = |number: u32| first + (total * u128::from(number) / u128::from(part.of)) as u64;
         edge(part.number - 1)..edge(part.number)
     });

@@ -25,5 +25,6 @@ pub(super) async fn of(context: &Context, table: &Arc<Table>, mut matches: Match
     limits::check("rows with their copies", copies.matching, limits::RANKED)?;
     matches.doubts.retain(|doubt| !copies.doubts.contains(doubt));
     copies.doubts.append(&mut matches.doubts);
+    copies.measured = matches.measured;
     Ok(copies)
 }

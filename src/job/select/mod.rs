@@ -110,6 +110,8 @@ pub struct Matches {
     pub matching: u64,
     /// What was damaged or missing. Rows there may be wrongly in the list, or wrongly out of it.
     pub doubts: Vec<Error>,
+    /// The columns that the rows were chosen by.
+    pub measured: Vec<ColumnAt>,
 }
 
 impl Matches {
@@ -178,7 +180,7 @@ async fn measured(
     if conditions.is_empty() && order.is_none() && partition.is_none() {
         let doubts = table.gaps.iter().map(|gap| gap.reason.clone()).collect();
         let selection = among.map_or(Selection::All, Selection::Set);
-        return Ok(Matches { matching: selection.count(store), selection, doubts });
+        return Ok(Matches { matching: selection.count(store), selection, doubts, measured: Vec::new() });
     }
     conditions.extend(among.map(|rows| Condition::at_least(Measure::Among(Arc::new(rows)), 1.0)));
     let runs = partition.map_or(0..store.runs.len(), |partition| store.runs_of(partition));

@@ -97,7 +97,7 @@ pub(super) async fn select(
         ),
         None => Selection::Set(all.positions),
     };
-    Matches { selection, matching: all.matching, doubts }
+    Matches { selection, matching: all.matching, doubts, measured: columns }
 }
 
 impl RankKey {

@@ -93,9 +93,11 @@ async fn page(remote: &Remote<Network>, folder: &str, token: Option<String>) -> 
     Ok(page)
 }
 
-/// The first of these environment variables that is set and not empty.
+/// The first of these environment variables that is set and not blank. A value that was read from a file may end in a newline.
 fn variable(names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
+    names.iter().find_map(|name| {
+        std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    })
 }
 
 fn is_on(name: &str) -> bool {

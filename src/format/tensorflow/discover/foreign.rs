@@ -98,6 +98,8 @@ pub(crate) fn identify(name: &str, head: &[u8]) -> Option<&'static str> {
         "an HDF5 file, as Keras writes. Open it with h5py, or load the model and save it with tf.train.Checkpoint"
     } else if ends(&[".safetensors"]) || head.get(4..10) == Some(b"\0\0\0\0{\"") {
         "a safetensors file, which ckptscope does not read. Open it with the safetensors library or Netron"
+    } else if starts(&[b"{\"block_index\"", b"{\"file_index\""]) {
+        "an index of RecIS, which ckptscope does not read. Open the files that it names with the safetensors library"
     } else if ends(&["_checkpoint_metadata", "manifest.ocdbt", ".zarray", ".msgpack"])
         || name.starts_with("checkpoint") && msgpack_map
     {
