@@ -107,8 +107,9 @@ fn dropped_connections_and_busy_servers_are_retried() {
         // Every request fails twice, each time in another way.
         let mut attempts = std::collections::HashMap::new();
         let relay = Relay::new(&server, 0, move |head| {
-            let signed = |part: &&str| part.starts_with("X-Amz-");
-            let request: String = head.split(['?', '&', ' ']).filter(|part| !signed(part)).collect();
+            // A signature's headers change with the time.
+            let is_range = |line: &&str| line.to_lowercase().starts_with("range:");
+            let request: String = head.lines().take(1).chain(head.lines().filter(is_range)).collect();
             let attempt = attempts.entry(request).and_modify(|count| *count += 1).or_insert(0);
             *[Fate::Cut, Fate::Busy].get(*attempt).unwrap_or(&Fate::Pass)
         });
