@@ -1,5 +1,6 @@
 """Times the Python package against TensorFlow's reader, in one process, on files in the page cache."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -33,6 +34,7 @@ def shown(time: float) -> str:
 def table(scratch: Path, options: str, repeats: int) -> None:
     run(BINARY, "synth", scratch / "table", *options.split())
     run(BINARY, "synth", scratch / "dense", *options.split(), "--family", "dense", "--no-slots", "--partitions", "1")
+    os.sync()
     prefix, dense = (str(scratch / name / "model.ckpt-1000") for name in ("table", "dense"))
     # The same bytes as the column, as one tensor, which is the best case for TensorFlow.
     reader = tf.train.load_checkpoint(dense)

@@ -91,10 +91,9 @@ const newPage = async () => {
   writeFileSync(join(home, "jupyterhub_config.py"), settings.join("\n"));
   await using _hub = await start(port, "jupyterhub", []);
   const page = await newPage();
-  await page.goto(`http://hub.test:${port}/hub/login?next=/user/me/lab/tree/hub.ipynb`);
+  await page.goto(`http://hub.test:${port}/hub/spawn?next=/user/me/lab/tree/hub.ipynb`);
   await page.getByLabel("Username").fill("me");
   await page.getByLabel("Password").fill("dummy");
   await page.keyboard.press("Enter");
-  await page.goto(`http://hub.test:${port}/hub/spawn?next=/user/me/lab/tree/hub.ipynb`);
   await tryNotebook(page, "JupyterHub");
 }
