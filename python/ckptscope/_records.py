@@ -61,7 +61,7 @@ class Reply(Record):
 class CheckReport(Reply):
     """What a check found. It is true if the checkpoint is sound."""
 
-    #: Whether all of the checkpoint was read, and no error found. Warnings do not count.
+    #: Whether all of the checkpoint was read, and nothing found is an error or stops a restore.
     sound: bool
     #: The outcome in one line.
     verdict: str

@@ -103,3 +103,9 @@ def test_all_prints_as_text(case, tmp_path):
         (tmp_path / "labels.csv").write_text(f"id,<b>name\n{id},<script>\n")
         html = table.with_labels(tmp_path / "labels.csv")._repr_html_()
         assert "&lt;script&gt;" in html and "<script" not in html and "<b>" not in html
+
+
+@pytest.mark.parametrize("case", ["unmerged", "interrupted"])
+def test_an_unfinished_save_is_not_sound(case):
+    checkpoint = ckptscope.open(HASH_TABLES / case)
+    assert not checkpoint.check().sound and not checkpoint.check_run().steps[0].sound

@@ -56,9 +56,9 @@ impl CheckReport {
         self.findings.iter().filter(|finding| finding.severity == severity).count() as u64
     }
 
-    /// Whether all of it was read, and nothing is an error.
+    /// Whether all of it was read, and no finding is [fatal](Finding::is_fatal).
     pub fn is_sound(&self) -> bool {
-        self.unread.is_empty() && self.count(Severity::Error) == 0
+        self.unread.is_empty() && !self.findings.iter().any(Finding::is_fatal)
     }
 
     /// The outcome in one line.
