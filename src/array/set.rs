@@ -9,17 +9,6 @@ const SPARSE_SLOTS: usize = 1 << 18;
 /// How many ids ahead of its use a place in a large set is fetched.
 const LOOKAHEAD: usize = 32;
 
-/// For this few ids, comparing each with many codes at once is faster than hashing those.
-const FEW_IDS: usize = 4;
-const COMPARED_TOGETHER: usize = 256;
-
-/// Whether `wanted` may be among `codes`. Every processor compares 32 bits in vectors, so the halves are folded.
-#[inline]
-fn may_hold(codes: &[i64], wanted: i64) -> bool {
-    let folded = |code: i64| code as u32 ^ (code >> 32) as u32;
-    codes.iter().fold(false, |any, code| any | (folded(*code) == folded(wanted)))
-}
-
 /// Starts to bring `items[index]` into the cache. In a large set each probe would otherwise wait for memory in turn.
 #[inline(always)]
 pub(crate) fn prefetch<T: Copy>(items: &[T], index: usize) {
@@ -125,20 +114,14 @@ impl KeySet {
     #[inline]
     pub fn find_all(&self, keys: &Keys, mut found: impl FnMut(usize, usize)) {
         let is_large = self.slots.len() > SPARSE_SLOTS;
-        let few = Some(&self.keys().codes).filter(|codes| codes.len() <= FEW_IDS);
-        for (first, codes) in (0..).step_by(COMPARED_TOGETHER).zip(keys.codes.chunks(COMPARED_TOGETHER)) {
-            if few.is_some_and(|few| !few.iter().any(|wanted| may_hold(codes, *wanted))) {
-                continue;
+        for (index, code) in keys.codes.iter().enumerate() {
+            if is_large {
+                self.look_ahead(keys, index);
             }
-            for (index, code) in (first..).zip(codes) {
-                if is_large {
-                    self.look_ahead(keys, index);
-                }
-                if self.slots[self.home(*code)] != 0
-                    && let Some(number) = self.find(keys, index)
-                {
-                    found(index, number);
-                }
+            if self.slots[self.home(*code)] != 0
+                && let Some(number) = self.find(keys, index)
+            {
+                found(index, number);
             }
         }
     }

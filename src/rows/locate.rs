@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::verify;
 use crate::array::{KeySet, Keys};
 use crate::run::{Context, Round, plan};
-use crate::stored::{Cells, Layout};
+use crate::stored::{Cells, Integrity, Layout};
 use crate::table::{Markers, Run, Span, Store, Table};
 use crate::{Error, Result};
 
@@ -178,10 +178,14 @@ impl IdSearch<'_> {
 
     async fn scan(&mut self, spans: Vec<Span>) {
         let spans = plan::key_tasks(self.store, spans);
+        let is_verified = |span: &Span| {
+            self.context.reader.ledger.of(&self.store.runs[span.run].keys) == Integrity::Verified
+        };
         let round = FindIds {
             table: self.table.clone(),
             store: self.number,
             wanted: self.wanted.clone(),
+            verified: spans.iter().map(is_verified).collect(),
             spans: spans.clone(),
         };
         let mut results = self.context.run(round).zip(futures::stream::iter(spans));
@@ -256,6 +260,8 @@ pub(crate) struct FindIds {
     store: usize,
     wanted: Arc<KeySet>,
     spans: Vec<Span>,
+    /// Whether the ids of each span are known to match their checksum, which is then not summed again.
+    verified: Vec<bool>,
 }
 
 impl Round for FindIds {
@@ -278,6 +284,7 @@ impl Round for FindIds {
         let mut hits = Vec::new();
         let mut counts = vec![0u8; self.wanted.keys().len()];
         let mut last = BTreeMap::new();
+        let context = if self.verified[task] { &context.trusting() } else { context };
         plan::scan_keys(&context.reader, store, span, |step, keys| {
             self.wanted.find_all(keys, |index, id| {
                 let position = store.runs[span.run].first + step.rows.start + index as u64;

@@ -2,7 +2,7 @@
 
 use super::encode::{Chunk, Encoding};
 use super::writer::FileWriter;
-use super::{ExportPlan, ExportReport, advise, integrity};
+use super::{ExportPlan, ExportReport};
 use crate::Result;
 use crate::rows::Selection;
 use crate::rows::columns::{Columns, Heading};
@@ -47,10 +47,7 @@ impl ExportPlan {
                 let columns = std::mem::take(&mut chunk.columns);
                 if verifies_first {
                     // Rows that are gathered singly verify their small segments as they are read.
-                    for window in windows.iter().filter(|window| self.rows_in(windows).count_in(window) > 0) {
-                        let known = integrity(context, &self.table, window, &self.columns());
-                        known.require_undamaged().map_err(|reason| advise(&reason))?;
-                    }
+                    self.sound_integrity(context, windows)?;
                 }
                 take(Columns { headings: self.headings(), columns, rows: chunk.rows as usize }).await
             };

@@ -277,14 +277,20 @@ impl ExportPlan {
     /// What has been written, once that is known to be sound.
     async fn report(&self, context: &Context, notes: Vec<String>) -> Result<ExportReport> {
         context.confirmed(self.verify(context)).await?;
+        let integrity = self.sound_integrity(context, &self.windows)?;
+        Ok(ExportReport { rows: self.rows(), integrity, left_out: self.left_out.clone(), notes })
+    }
+
+    /// The least that is known of the selected rows in `windows`. Fails if any is damaged.
+    fn sound_integrity(&self, context: &Context, windows: &[Span]) -> Result<Integrity> {
         let columns = self.columns();
-        let rows = self.rows_in(&self.windows);
-        let used = self.windows.iter().filter(|window| rows.count_in(window) > 0);
+        let rows = self.rows_in(windows);
+        let used = windows.iter().filter(|window| rows.count_in(window) > 0);
         let integrity = used
             .map(|window| integrity(context, &self.table, window, &columns))
             .fold(Integrity::Verified, Integrity::and);
         integrity.clone().require_undamaged().map_err(|reason| advise(&reason))?;
-        Ok(ExportReport { rows: rows.count(), integrity, left_out: self.left_out.clone(), notes })
+        Ok(integrity)
     }
 
     /// The axes of the tensor that the rows run through, if `rows` are all of a tensor's, in order.
