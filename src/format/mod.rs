@@ -2,17 +2,22 @@
 //!
 //! Each format has a folder. The layers above use only what is named here, so no job knows a framework.
 
+mod bundle;
+mod checkpoint;
+pub mod discover;
+mod found;
 pub mod tensorflow;
 
-pub use tensorflow::bundle::{Bundle, RawEntry, message, raw_entries, short_name};
-pub(crate) use tensorflow::checkpoint::tables_elsewhere;
-pub use tensorflow::checkpoint::{Checkpoint, Item, OpenOptions, files, sizes, tree};
-pub(crate) use tensorflow::discover::discovery::without_index;
-pub(crate) use tensorflow::discover::strays;
-pub use tensorflow::discover::{Candidate, Discovery, Folder, names};
+pub use bundle::Bundle;
+pub(crate) use checkpoint::tables_elsewhere;
+pub use checkpoint::{Checkpoint, Item, OpenOptions, files, sizes, slots, tree};
+pub(crate) use discover::discovery::without_index;
+pub(crate) use discover::strays;
+pub use discover::{Candidate, Discovery, Folder};
 #[cfg(native)]
-pub use tensorflow::discover::{discovery::inside, local};
-pub use tensorflow::family::{TensorKind, Types};
+pub use discover::{discovery::inside, local};
+pub use found::{TensorKind, Types};
+pub use tensorflow::bundle::{RawEntry, message, raw_entries, short_name};
 pub use tensorflow::graph::{Graph, meta, unsaved};
-pub use tensorflow::model::{restore_into, saver, slots, sparse};
-pub use tensorflow::vocabulary;
+pub use tensorflow::model::{restore_into, saver, sparse};
+pub use tensorflow::{names, vocabulary};

@@ -7,7 +7,7 @@ use super::{Family, Fault, Stage, TableSpec, int64s, ranges};
 use crate::Result;
 use crate::array::{Array, DType};
 use crate::format::tensorflow::bundle::write::{BundleWriter, Placement};
-use crate::format::tensorflow::discover::names::TFRA_FOLDER;
+use crate::format::tensorflow::names::TFRA_FOLDER;
 use crate::table::Rule;
 
 /// Row numbers that are held at once. Partitions are written in groups of about this many.

@@ -17,7 +17,7 @@ pub use sample::{SAMPLE_LABELS, sample};
 
 use crate::array::{Array, DType};
 use crate::format::tensorflow::bundle::write::{BundleWriter, FileSink, Placement};
-use crate::format::tensorflow::discover::names::DELTA_FOLDER;
+use crate::format::tensorflow::names::DELTA_FOLDER;
 use crate::storage::split_path;
 use crate::{Result, bail, limits};
 

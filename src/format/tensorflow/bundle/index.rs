@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use prost::Message;
 
-use crate::format::tensorflow::discover::foreign;
+use crate::format::discover::foreign;
 use crate::storage::{File, Source};
 use crate::stored::sstable;
 use crate::{Error, Result, bail, error, limits, proto};

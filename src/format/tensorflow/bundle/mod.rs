@@ -10,29 +10,16 @@ pub mod slice_key;
 mod v1;
 pub mod write;
 
+pub use crate::format::Bundle;
 use futures::future::join_all;
 pub use object_path::{VARIABLE_VALUE, short_name, unescape};
 pub use raw::{RawEntry, raw_entries};
 
-use super::discover::Folder;
 use crate::Result;
+use crate::format::discover::Folder;
 use crate::problem::{Problem, ProblemKind};
 use crate::storage::{File, Source};
-use crate::stored::DataFile;
 use crate::table::Tensor;
-
-/// What one or more indexes list.
-#[derive(Clone, Debug, Default)]
-pub struct Bundle {
-    /// The tensors, sorted by name.
-    pub tensors: Vec<Tensor>,
-    /// The data files, present or not.
-    pub shards: Vec<std::sync::Arc<DataFile>>,
-    /// What the index and the file sizes prove to be wrong.
-    pub problems: Vec<Problem>,
-    /// Why the list of tensors may be incomplete.
-    pub gaps: Vec<crate::Error>,
-}
 
 impl Bundle {
     /// Reads `index`, and finds its data files in `folder`.
@@ -98,15 +85,5 @@ impl Bundle {
         whole.tensors.dedup_by(|later, first| first.absorb(later));
         whole.tensors.iter_mut().for_each(Tensor::order_slices);
         Ok(whole)
-    }
-
-    /// The tensor called `name`.
-    pub fn tensor(&self, name: &str) -> Option<&Tensor> {
-        self.position(name).map(|position| &self.tensors[position])
-    }
-
-    /// Where the tensor called `name` is in [`Bundle::tensors`].
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.tensors.binary_search_by(|tensor| (*tensor.name).cmp(name)).ok()
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::index;
 use crate::array::DType;
-use crate::format::tensorflow::discover::{Candidate, Form};
+use crate::format::discover::{Candidate, Form};
 use crate::storage::Source;
 use crate::{Result, bail, proto, text};
 

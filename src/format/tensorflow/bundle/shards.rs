@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::index::Index;
-use crate::format::tensorflow::discover::foreign::StandIn;
-use crate::format::tensorflow::discover::{Folder, names};
+use crate::format::discover::Folder;
+use crate::format::discover::foreign::StandIn;
+use crate::format::tensorflow::names;
 use crate::problem::{Problem, ProblemKind};
 use crate::storage::{File, Source};
 use crate::stored::DataFile;

@@ -8,7 +8,7 @@ use prost::encoding::encode_varint;
 
 use super::slice_key;
 use crate::array::{Array, DType};
-use crate::format::tensorflow::discover::names::{self, Shard};
+use crate::format::tensorflow::names::{self, Shard};
 use crate::storage::Memory;
 use crate::stored::{checksum, sstable};
 use crate::{Result, proto};

@@ -1,6 +1,6 @@
 //! What the names of TensorFlow 1's slots say.
 
-use crate::format::tensorflow::discover::names;
+use crate::format::tensorflow::names;
 
 /// The default names of optimizers in TensorFlow, Keras and DeepRec.
 const OPTIMIZERS: [&str; 20] = [

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Attr, Graph, GraphNode};
 use crate::array::{DType, Keys};
-use crate::format::tensorflow::discover::names;
+use crate::format::tensorflow::names;
 use crate::limits;
 use crate::storage::split_path;
 

@@ -1,41 +1,15 @@
-//! Ties each dense optimizer slot to its variable and optimizer. A table's slots are its columns instead.
+//! Ties each dense optimizer slot to its variable and optimizer.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::shares;
 use super::tracked::Tracked;
+use crate::format::TensorKind;
+use crate::format::checkpoint::slots::{Slot, Slots};
 use crate::format::tensorflow::bundle::{Bundle, VARIABLE_VALUE, short_name, unescape};
-use crate::format::tensorflow::family::TensorKind;
 use crate::format::tensorflow::family::optimizers::{optimizer_named, without_scopes};
 use crate::table::Tensor;
-
-/// A tensor that is kept for a variable.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
-    /// The variable's tensor.
-    pub variable: Arc<str>,
-    /// The slot's name, such as `m` or `Adam_1`.
-    pub name: String,
-    /// The slot's tensor.
-    pub tensor: Arc<str>,
-    /// The optimizer. `None` for what is only named and shaped like a slot, such as a moving average.
-    pub optimizer: Option<String>,
-    /// Whether the tie follows from names, and is not stated by the object graph.
-    pub inferred: bool,
-}
-
-/// A checkpoint's dense optimizer state.
-#[derive(Clone, Debug, Default)]
-pub struct Slots {
-    /// The slots, sorted by variable.
-    pub all: Vec<Slot>,
-    by_tensor: HashMap<Arc<str>, usize>,
-    /// Optimizers' tensors that serve no one variable, such as step counters.
-    unattached: HashSet<Arc<str>>,
-}
 
 impl Slots {
     /// Finds the slots among the dense tensors of `bundle`.
@@ -58,12 +32,7 @@ impl Slots {
                 slots.unattached.insert(tensor.name.clone());
             }
         }
-        slots
-            .all
-            .sort_by(|a, b| (&a.variable, &a.optimizer, &a.name).cmp(&(&b.variable, &b.optimizer, &b.name)));
-        slots.all.dedup();
-        slots.by_tensor = slots.all.iter().enumerate().map(|(at, slot)| (slot.tensor.clone(), at)).collect();
-        slots
+        Self::new(slots.all, slots.unattached)
     }
 
     fn add_tracked<'a>(&mut self, objects: &Tracked, dense: &impl Fn(&str) -> Option<&'a Tensor>) {
@@ -105,24 +74,6 @@ impl Slots {
                 })
             }));
         }
-    }
-
-    /// The slots of the tensor `variable`.
-    pub fn of(&self, variable: &str) -> &[Slot] {
-        let rest = &self.all[self.all.partition_point(|slot| *slot.variable < *variable)..];
-        &rest[..rest.partition_point(|slot| *slot.variable == *variable)]
-    }
-
-    /// The slot that `tensor` is.
-    pub(crate) fn held_by(&self, tensor: &str) -> Option<&Slot> {
-        self.by_tensor.get(tensor).map(|at| &self.all[*at])
-    }
-
-    /// Whether `tensor` is an optimizer's state.
-    pub(crate) fn is_state(&self, tensor: &str) -> bool {
-        self.held_by(tensor).is_some_and(|slot| slot.optimizer.is_some())
-            || self.unattached.contains(tensor)
-            || tensor.contains("/.OPTIMIZER_SLOT/")
     }
 }
 

@@ -5,8 +5,8 @@ use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use crate::array::DType;
+use crate::format::TensorKind;
 use crate::format::tensorflow::bundle::{Bundle, VARIABLE_VALUE, short_name};
-use crate::format::tensorflow::family::TensorKind;
 use crate::stored::Reader;
 use crate::table::Tensor;
 use crate::{limits, proto};

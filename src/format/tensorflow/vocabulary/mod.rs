@@ -10,11 +10,11 @@ use std::sync::Arc;
 pub(crate) use keras::METADATA as KERAS_METADATA;
 pub(crate) use projector::CONFIG as PROJECTOR_CONFIG;
 
-use super::checkpoint::Checkpoint;
 use super::graph::Graph;
 use super::graph::ties::{GraphTies, LayerState, TableSource, TextFile, Traced, Variable};
 use super::model::tracked::Tracked;
 use crate::array::{Array, DType, Id, Keys};
+use crate::format::checkpoint::Checkpoint;
 use crate::storage::{File, split_path};
 use crate::stored::Reader;
 use crate::table::Tensor;

@@ -1,6 +1,6 @@
 //! The Embedding Projector's config, which is a protobuf message in text form.
 
-use crate::format::tensorflow::discover::state::unescape;
+use crate::format::tensorflow::state::unescape;
 
 pub(crate) const CONFIG: &str = "projector_config.pbtxt";
 

@@ -2,7 +2,8 @@
 
 use super::{BUCKETS, Parts};
 use crate::array::DType;
-use crate::format::tensorflow::family::{Evidence, Found, TensorKind};
+use crate::format::found::{Found, TensorKind};
+use crate::format::tensorflow::family::Evidence;
 use crate::stored::{Cells, Layout};
 use crate::table::{Column, Markers, Role, Run, Store, Tensor};
 use crate::{Result, error};

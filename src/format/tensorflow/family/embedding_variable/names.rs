@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use crate::format::tensorflow::discover::names::digits;
 use crate::format::tensorflow::family::optimizers::{optimizer_named, without_scopes};
+use crate::format::tensorflow::names::digits;
 use crate::limits;
 
 /// The last segments that offline quantisation adds to a stem.

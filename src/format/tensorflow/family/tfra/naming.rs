@@ -2,7 +2,7 @@
 
 use super::variable::{Variable, Variables};
 use crate::array::DType;
-use crate::format::tensorflow::discover::names::digits;
+use crate::format::tensorflow::names::digits;
 use crate::table::Role;
 
 /// The slots of TensorFlow's and Keras's optimizers.

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::variable::{Variable, VariableShard, Variables};
-use crate::format::tensorflow::discover::names::{self, SideFile};
+use crate::format::tensorflow::names::{self, SideFile};
 use crate::problem::{Problem, ProblemKind};
 use crate::storage::{File, split_path};
 use crate::table::Mishap;

@@ -9,9 +9,10 @@
 use std::collections::BTreeMap;
 
 use super::naming;
+use crate::format::found::{Found, TensorKind};
 use crate::format::tensorflow::bundle::Bundle;
-use crate::format::tensorflow::discover::names;
-use crate::format::tensorflow::family::{Evidence, Found, TensorKind, key_value_pair};
+use crate::format::tensorflow::family::{Evidence, key_value_pair};
+use crate::format::tensorflow::names;
 use crate::storage::{File, split_path};
 use crate::table::{Mishap, Tensor};
 use crate::{Error, error, limits};

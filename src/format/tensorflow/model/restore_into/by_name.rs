@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::tables::if_missing;
 use super::{Consequence, Forecast, Mismatch};
+use crate::format::TensorKind;
+use crate::format::checkpoint::{Checkpoint, Item};
 use crate::format::tensorflow::bundle::short_name;
-use crate::format::tensorflow::checkpoint::{Checkpoint, Item};
-use crate::format::tensorflow::family::TensorKind;
 use crate::format::tensorflow::graph::Graph;
 use crate::format::tensorflow::graph::facts::Facts;
 use crate::format::tensorflow::model::saver::renames::{self, ShapedName, SpareNames, without_parts};

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use super::by_name::{name_of, variables};
 use super::{Consequence, Forecast, Mismatch, by_order, misfit};
+use crate::format::checkpoint::Checkpoint;
 use crate::format::tensorflow::bundle::short_name;
-use crate::format::tensorflow::checkpoint::Checkpoint;
 use crate::format::tensorflow::model::aliases::is_default;
 use crate::format::tensorflow::model::tracked::Tracked;
 use crate::table::Tensor;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::by_name::{self, answering, name_of, variables};
 use super::{Consequence, Forecast, Mismatch, misfit};
-use crate::format::tensorflow::checkpoint::Checkpoint;
+use crate::format::checkpoint::Checkpoint;
 use crate::table::Tensor;
 
 pub(super) fn restore(checkpoint: &Checkpoint, model: &Checkpoint) -> Forecast {

@@ -8,7 +8,7 @@ mod tables;
 use serde::{Deserialize, Serialize};
 
 use crate::array::Id;
-use crate::format::tensorflow::checkpoint::Checkpoint;
+use crate::format::checkpoint::Checkpoint;
 use crate::format::tensorflow::graph::Graph;
 use crate::table::Tensor;
 use crate::{Result, bail, text};

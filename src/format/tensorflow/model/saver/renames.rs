@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::format::tensorflow::discover::names::digits;
+use crate::format::tensorflow::names::digits;
 use crate::table::Tensor;
 use crate::text;
 

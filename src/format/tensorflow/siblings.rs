@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
-use super::{MOST_STEPS, Probe};
+use super::state;
 use crate::array::{Array, Keys};
+use crate::format::discover::probe::{MOST_STEPS, Probe};
+use crate::format::discover::{Candidate, Folder, Form};
 use crate::format::tensorflow::bundle::Bundle;
-use crate::format::tensorflow::discover::names::{self, Shard};
-use crate::format::tensorflow::discover::{Candidate, Folder, Form, state};
 use crate::format::tensorflow::family::side_file_variables;
+use crate::format::tensorflow::names::{self, Shard};
 use crate::storage::http::Transport;
 use crate::storage::{File, Source, split_path};
 use crate::stored::Layout;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use super::names;
 use crate::array::DType;
+use crate::format::discover::{Candidate, Folder, Form};
 use crate::format::tensorflow::bundle::Bundle;
-use crate::format::tensorflow::discover::{Candidate, Folder, Form, names};
 use crate::problem::{Problem, ProblemKind, Severity};
 use crate::storage::{File, Source, split_path};
 use crate::stored::{Cells, Layout, Patch};

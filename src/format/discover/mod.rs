@@ -5,17 +5,18 @@ pub(crate) mod discovery;
 pub mod foreign;
 #[cfg(native)]
 pub mod local;
-pub mod names;
+
 mod nothing;
-pub(crate) mod state;
+pub(super) mod probe;
 pub(crate) mod strays;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use candidates::{Candidate, Form};
 pub use discovery::Discovery;
-use names::Shard;
 
+use super::tensorflow::names::{self, Shard};
+use super::tensorflow::state;
 use crate::storage::{File, Listing, Source, split_path};
 use crate::{Error, Result, error, text};
 
@@ -89,7 +90,7 @@ impl Folder {
         &rest[..rest.partition_point(|file| file.path.starts_with(start))]
     }
 
-    fn side_files_in(&self, place: &str) -> Vec<&File> {
+    pub(super) fn side_files_in(&self, place: &str) -> Vec<&File> {
         self.side_files.get(place).into_iter().flatten().map(|number| &self.files[*number]).collect()
     }
 

@@ -1,12 +1,10 @@
 //! Finds checkpoints on a server that has no listing, by asking for names that can be computed.
 
-mod siblings;
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::discover::{Candidate, Discovery, Folder, names, state};
+use super::{Candidate, Discovery, Folder, names, state};
 use crate::storage::http::{
     Address, Failure, OVERLAP, Remote, Transport, WINDOW_BYTES, Wanted, ignores_range, is_in_store, is_url,
     served,
@@ -17,10 +15,10 @@ use crate::{Error, Result, bail, error, limits};
 /// An index or state file up to this size comes whole with the answer that it exists.
 const PEEK_BYTES: u64 = 256 << 10;
 /// How many of a state file's latest steps are looked for.
-pub(super) const MOST_STEPS: usize = 64;
+pub(in crate::format) const MOST_STEPS: usize = 64;
 
 /// What is known so far of the files on a server.
-pub(super) struct Probe<'a, T> {
+pub(in crate::format) struct Probe<'a, T> {
     pub remote: &'a Remote<T>,
     pub found: BTreeMap<String, File>,
     /// Names for which the server would not say. Many servers answer so for what is missing.

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::sizes::{self, Sizes};
 use super::{Checkpoint, Item};
 use crate::array::DType;
+use crate::format::TensorKind;
 use crate::format::tensorflow::bundle::{short_name, unescape};
-use crate::format::tensorflow::family::TensorKind;
 use crate::format::tensorflow::model::tracked::{self, OBJECT_GRAPH};
 use crate::text;
 

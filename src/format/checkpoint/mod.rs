@@ -1,32 +1,28 @@
 //! An open checkpoint: its tables and tensors, and what its index and file sizes prove to be wrong.
 
-mod assemble;
+pub mod aliases;
 pub mod files;
 pub mod sizes;
+pub mod slots;
 pub mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::bundle::{Bundle, VARIABLE_VALUE};
-use super::discover::{Candidate, Folder};
-use super::family::{self, Evidence, Found, TensorKind, Types};
-use super::graph::Graph;
-use super::graph::facts::Facts;
-use super::model::aliases::Aliases;
-use super::model::saver;
-use super::model::slots::Slots;
-use super::model::sparse::{self, Sparse};
-use super::model::tracked::{OBJECT_GRAPH, Tracked};
-use super::vocabulary;
-use crate::problem::{Problem, ProblemKind};
-use crate::storage::File;
-use crate::stored::{Reader, Segment};
-use crate::table::{Flaw, Gap, Outcomes, Table, Tensor, dense};
-use crate::{Result, error, limits, text};
+use aliases::Aliases;
+use slots::Slots;
 
-/// Any one of a bundle's gaps makes every table incomplete, so a table names only the first few.
-const GAPS_PER_STORE: usize = 4;
+use super::discover::{Candidate, Folder};
+use super::found::{Found, TensorKind, Types};
+use super::tensorflow::bundle::VARIABLE_VALUE;
+use super::tensorflow::model::sparse::Sparse;
+use super::tensorflow::model::tracked::Tracked;
+use super::{Bundle, Graph, tensorflow, vocabulary};
+use crate::problem::Problem;
+use crate::storage::File;
+use crate::stored::Reader;
+use crate::table::{Outcomes, Table, Tensor, dense};
+use crate::{Result, error, text};
 
 /// What to open a checkpoint with, besides its files.
 #[derive(Clone, Debug, Default)]
@@ -78,78 +74,27 @@ impl Checkpoint {
         candidate: &Candidate,
         options: &OpenOptions,
     ) -> Result<Self> {
-        let (bundle, notes) = assemble::bundle(&*reader.source, folder, candidate).await?;
-        let facts = options.graph.as_deref().map(Facts::of).unwrap_or_default();
-        let evidence = Evidence { reader, folder, candidate, bundle: &bundle, facts, types: &options.types };
-        let mut found = family::recognise(&evidence).await;
-        limits::check("missing partitions", found.missing, limits::MISSING_PARTITIONS)
-            .map_err(|e| e.within(&candidate.label))?;
-        disband_wide_tables(&bundle, &mut found);
-        for table in &mut found.tables {
-            let stores = 0..table.stores.len();
-            let gaps = stores.flat_map(|store| {
-                bundle.gaps.iter().take(GAPS_PER_STORE).map(move |reason| Gap {
-                    store,
-                    partition: None,
-                    reason: reason.clone(),
-                })
-            });
-            table.gaps.extend(gaps);
-        }
-        let mut problems = bundle.problems.clone();
-        problems.iter_mut().for_each(|problem| restate_missing_file(problem, &bundle, &found));
-        problems.append(&mut found.problems);
-        problems.extend(tables_elsewhere(found.tables.iter()).into_iter().map(unread_tables));
-        problems.extend(bundle.tensors.iter().filter_map(slice_problem));
-        if let Some(graph) = &options.graph {
-            problems.extend(saver::problems(graph, &evidence.facts, &bundle, &found.tables));
-        }
-        let (objects, sparse) =
-            futures::join!(Tracked::read(reader, &bundle), sparse::find(reader, &bundle, &found.kinds));
-        let mut objects = objects.unwrap_or_else(|reason| {
-            // A missing or short shard has been reported.
-            if bundle.tensor(OBJECT_GRAPH).is_some_and(|tensor| tensor.cells().fault().is_none()) {
-                let advice = "An object-based restore fails. The tensors can still be read here, by name.";
-                problems.push(
-                    Problem::error(ProblemKind::DamagedObjectGraph, reason, advice).about(OBJECT_GRAPH),
-                );
-            }
-            Tracked::default()
-        });
-        if let Err(reason) = objects.check_limits() {
-            let advice = "Its objects are not shown. The tensors can still be read here, by name.";
-            problems.push(
-                Problem::warning(ProblemKind::PastLimit, reason.within(OBJECT_GRAPH), advice)
-                    .about(OBJECT_GRAPH),
-            );
-            objects = Tracked::default();
-        }
-        let slots = Slots::find(&bundle, &found.kinds, &objects);
-        let aliases = Aliases::find(&bundle, &objects);
-        problems.iter_mut().for_each(|problem| aliases.restate(problem));
-        problems.sort_by_key(|problem| problem.severity);
-        let step = match candidate.step {
-            Some(step) => Some(step),
-            None => global_step(reader, &bundle).await,
-        };
-        let text_graph = candidate.text_graph_file(folder).filter(|_| candidate.graph_file(folder).is_none());
-        let tables = found.tables.into_iter().map(Arc::new).collect();
-        Ok(Self {
+        tensorflow::open::checkpoint(reader, folder, candidate, options).await
+    }
+
+    /// A checkpoint with nothing but the tensors of `bundle`, and what has been `found` among them.
+    pub(super) fn new(candidate: &Candidate, bundle: Bundle, found: Found) -> Self {
+        Self {
             candidate: candidate.clone(),
-            step,
+            step: candidate.step,
             bundle,
             kinds: found.kinds,
-            tables,
-            gathered: vocabulary::gathered(options.graph.as_deref(), &objects),
-            objects,
-            aliases,
-            slots,
-            sparse,
-            unread_files: Vec::from_iter(text_graph.map(|file| file.name().into())),
-            graph: options.graph.clone(),
-            problems,
-            notes,
-        })
+            tables: found.tables.into_iter().map(Arc::new).collect(),
+            objects: Tracked::default(),
+            aliases: Aliases::default(),
+            slots: Slots::default(),
+            gathered: BTreeSet::new(),
+            sparse: Vec::new(),
+            unread_files: Vec::new(),
+            graph: None,
+            problems: found.problems,
+            notes: Vec::new(),
+        }
     }
 
     /// The tensors that are neither part of a table nor placeholders.
@@ -324,44 +269,6 @@ impl<'a> Item<'a> {
     }
 }
 
-/// Jobs hold whole rows, so a table whose rows are too large is left as the tensors that store it.
-fn disband_wide_tables(bundle: &Bundle, found: &mut Found) {
-    found.tables.retain(|table| {
-        let widest = table.columns().map(|(_, column)| column.row_bytes()).max().unwrap_or(0);
-        let Err(reason) = limits::check("bytes in a row", widest, limits::ROW_BYTES) else { return true };
-        let segments = sizes::parts(table).into_iter().flat_map(|(cells, _)| cells.segments());
-        for at in segments.filter_map(|segment| bundle.position(&segment.tensor)) {
-            found.kinds[at] = TensorKind::Dense;
-        }
-        let advice = "It is not read as a table. Its tensors can still be read here, by name.";
-        found.problems.push(Problem::warning(ProblemKind::PastLimit, reason.within(&table.name), advice));
-        false
-    });
-}
-
-/// A restore fails on a data file that is not there, unless all that it holds are tables whose restore goes on.
-fn restate_missing_file(problem: &mut Problem, bundle: &Bundle, found: &Found) {
-    let is_there = |segment: &Segment| {
-        segment.len > 0
-            && segment.data.unusable.is_some()
-            && problem.file.as_deref() == Some(&segment.data.file.path)
-    };
-    let mut tensors = bundle.tensors.iter().zip(&found.kinds);
-    if !matches!(problem.kind, ProblemKind::MissingShard | ProblemKind::LfsPointer | ProblemKind::NotData)
-        || tensors.any(|(tensor, kind)| *kind != TensorKind::InTable && tensor.segments().any(is_there))
-    {
-        return;
-    }
-    let lies_there = |table: &&Table| {
-        sizes::parts(table).iter().any(|(cells, _)| cells.segments().into_iter().any(is_there))
-    };
-    let outcomes =
-        found.tables.iter().filter(lies_there).map(|table| table.restore.outcomes.missing_file.as_ref());
-    if let Some([outcome, ..]) = outcomes.collect::<Option<Vec<_>>>().as_deref() {
-        problem.advice = outcome.advice.to_string();
-    }
-}
-
 /// The names of the tables that are kept outside the checkpoint, by where they are kept.
 pub(crate) fn tables_elsewhere<'a>(
     tables: impl Iterator<Item = &'a Table>,
@@ -373,35 +280,4 @@ pub(crate) fn tables_elsewhere<'a>(
         }
     }
     places
-}
-
-fn unread_tables((place, names): (&str, Vec<&str>)) -> Problem {
-    let message = format!("the rows of {} are in {place}, and were not read", text::examples(&names));
-    let advice = "ckptscope neither shows nor checks them, so what is stored for an id is unknown. A restore needs them.";
-    let problem = Problem::info(ProblemKind::UnsupportedTables, message, advice);
-    if let [name] = names[..] { problem.about(name) } else { problem }
-}
-
-fn slice_problem(tensor: &Tensor) -> Option<Problem> {
-    let start = |slice: usize| text::shape(&tensor.slices[slice].tile.start);
-    let (kind, what) = match tensor.flaw()? {
-        Flaw::Overlap(a, b) => {
-            (ProblemKind::OverlappingSlices, format!("its slices at {} and {} overlap", start(a), start(b)))
-        }
-        Flaw::Hole(elements) => (
-            ProblemKind::MissingSlice,
-            format!(
-                "{} of its {} elements are in no slice",
-                text::count(elements),
-                text::count(tensor.elements())
-            ),
-        ),
-    };
-    let advice = "A restore of this tensor fails. A server may have been left out of the save; use an earlier checkpoint.";
-    Some(Problem::error(kind, format!("{}: {what}", tensor.name), advice).about(&tensor.name))
-}
-
-async fn global_step(reader: &Reader, bundle: &Bundle) -> Option<u64> {
-    let tensor = bundle.tensor("global_step").filter(|tensor| tensor.shape.is_empty())?;
-    reader.read_all(&tensor.cells()).await.ok()?.get(0).to_int()?.try_into().ok()
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Checkpoint, Item};
 use crate::array::DType;
+use crate::format::TensorKind;
 use crate::format::tensorflow::bundle::short_name;
-use crate::format::tensorflow::family::TensorKind;
 use crate::format::tensorflow::model::tracked::OBJECT_GRAPH;
 use crate::stored::Cells;
 use crate::table::{Role, Table, Tensor};

@@ -1,88 +1,21 @@
-//! Groups files into checkpoints and ranks them.
+//! Which files make up each of TensorFlow's checkpoints.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
-use serde::{Deserialize, Serialize};
 
-use super::{Folder, names, state};
-use crate::format::tensorflow::vocabulary;
+use super::{names, state, vocabulary};
+use crate::format::discover::{Candidate, Folder, Form};
 use crate::storage::{File, Source, split_path};
 use crate::stored::sstable;
-use crate::{Error, ErrorKind, payload};
+use crate::{Error, ErrorKind};
 
 /// Files with no telling name whose ends are read to see if they are V1 checkpoints.
 const MOST_PROBES: usize = 256;
 /// How many of those are read at once, to hide latency.
 const OVERLAP: usize = 16;
 
-/// A checkpoint that could be opened.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Candidate {
-    /// What to call it; no two in a folder have the same.
-    pub label: String,
-    /// The path that its files' names start with.
-    pub prefix: String,
-    /// The training step, or a SavedModel's version, going by its name.
-    pub step: Option<u64>,
-    /// Which files make it up.
-    pub form: Form,
-    /// The index of an incremental checkpoint to apply on top.
-    pub delta: Option<File>,
-}
-
-/// The files that make up a checkpoint.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Form {
-    /// An index, with data files beside it.
-    Bundle(File),
-    /// The indexes of a save that stopped before its merge.
-    Parts(Vec<File>),
-    /// Files of the older format.
-    V1(Vec<File>),
-    /// TFRA side files with no bundle. The prefix is their folder.
-    SideFiles,
-}
-
 impl Candidate {
-    fn new(label: &str, prefix: &str, form: Form) -> Self {
-        Self { label: label.into(), prefix: prefix.into(), step: names::step(prefix), form, delta: None }
-    }
-
-    /// What the steps of a run have in common: how deep they lie, and their names without numbers.
-    pub(super) fn pattern(&self) -> String {
-        let name = split_path(&self.prefix).1.replace(|c: char| c.is_ascii_digit(), "");
-        format!("{name} {} {} {}", self.prefix.matches('/').count(), self.step.is_some(), self.is_delta())
-    }
-
-    /// Whether its save came to an end.
-    pub fn is_finished(&self) -> bool {
-        !matches!(self.form, Form::Parts(_))
-    }
-
-    /// Whether `earlier`, which comes before it in its run, is a step that it can be compared with.
-    pub(crate) fn can_follow(&self, earlier: &Self) -> bool {
-        earlier.is_finished() && (earlier.step.is_none() || earlier.step < self.step)
-    }
-
-    /// A digest that changes when any of its files is added, removed or rewritten.
-    pub fn version(&self, folder: &Folder) -> u64 {
-        // Side files that steps share belong to the newest of them.
-        let (side_files, is_per_step) = self.side_files(folder);
-        let is_beside = |other: &&Self| split_path(&other.prefix).0 == split_path(&self.prefix).0;
-        let shares = !is_per_step && !side_files.is_empty();
-        let mut beside = folder.candidates.iter().filter(is_beside);
-        let sharers = shares.then(|| (beside.next().map(|newest| &newest.prefix), beside.count()));
-        let unlisted = folder.require_listed(self).err();
-        farmhash2::fingerprint64(&payload::encode(&(
-            self.files(folder),
-            self.vocabulary_files(folder),
-            sharers,
-            unlisted,
-        )))
-    }
-
     /// The names of the saves in its folder that have no side files of their own, the newest first.
     pub(crate) fn sharers_of_side_files<'a>(&self, folder: &'a Folder) -> Vec<&'a str> {
         let shares = |other: &&Self| {
@@ -175,7 +108,7 @@ impl Candidate {
     }
 
     /// All its files.
-    pub fn files<'a>(&'a self, folder: &'a Folder) -> Vec<&'a File> {
+    pub(in crate::format) fn bundle_files<'a>(&'a self, folder: &'a Folder) -> Vec<&'a File> {
         let listed = match &self.form {
             Form::Bundle(index) => std::slice::from_ref(index),
             Form::Parts(files) | Form::V1(files) => files,
@@ -197,7 +130,7 @@ impl Candidate {
     }
 
     /// Whether the file at `path` is one of its own.
-    pub(super) fn owns(&self, folder: &Folder, path: &str) -> bool {
+    pub(in crate::format) fn owns_in_bundle(&self, folder: &Folder, path: &str) -> bool {
         let is = |file: &File| *file.path == *path;
         let holds_tensors = match &self.form {
             Form::Bundle(_) => folder.shards_of(&self.prefix).into_values().any(is),
@@ -215,18 +148,20 @@ impl Candidate {
     }
 }
 
-/// The checkpoints in `folder`. The files that had to be read and could not be are added to `unread`.
-pub(super) async fn find(
+/// The checkpoints among `files` of `folder`. The prefixes that state files name are added to `newest`, and the files
+/// that had to be read and could not be to `unread`.
+pub(in crate::format) async fn find(
     source: &dyn Source,
     folder: &Folder,
+    files: &[&File],
+    newest: &mut BTreeSet<String>,
     unread: &mut Vec<(String, Error)>,
 ) -> Vec<Candidate> {
     let mut found = Vec::new();
     let mut parts: BTreeMap<String, Vec<File>> = BTreeMap::new();
     let mut side_folders = BTreeSet::new();
     let mut unknown = Vec::new();
-    let mut newest = BTreeSet::new();
-    for file in folder.files() {
+    for file in files.iter().copied() {
         let (place, name) = split_path(&file.path);
         if let Some(prefix) = names::index_file(&file.path) {
             match names::part_of_save(&prefix) {
@@ -263,23 +198,14 @@ pub(super) async fn find(
         let label = if place.is_empty() { "side files" } else { place.trim_end_matches('/') };
         found.push(Candidate { step: names::step(label), ..Candidate::new(label, place, Form::SideFiles) });
     }
-    found.sort_by(|a, b| rank(a, &newest).cmp(&rank(b, &newest)).then_with(|| by_name(b, a)));
-    apply_deltas(found, &newest)
-}
-
-/// Finished saves first; among those, the shallowest, the one that its state file names, the latest step.
-fn rank(candidate: &Candidate, newest: &BTreeSet<String>) -> impl Ord {
-    let lesser = matches!(candidate.form, Form::Parts(_) | Form::SideFiles) || candidate.is_delta();
-    let depth = candidate.prefix.matches('/').count();
-    (lesser, depth, !newest.contains(&candidate.prefix), Reverse(candidate.step))
-}
-
-fn by_name(a: &Candidate, b: &Candidate) -> std::cmp::Ordering {
-    natord::compare(&a.label, &b.label)
+    found
 }
 
 /// Puts "full checkpoint plus delta" before each folder's newest full checkpoint, where a restore would apply one.
-fn apply_deltas(mut found: Vec<Candidate>, newest: &BTreeSet<String>) -> Vec<Candidate> {
+pub(in crate::format) fn apply_deltas(
+    mut found: Vec<Candidate>,
+    newest: &BTreeSet<String>,
+) -> Vec<Candidate> {
     let deltas: Vec<Candidate> =
         found.iter().filter(|delta| delta.is_delta() && newest.contains(&delta.prefix)).cloned().collect();
     for delta in deltas {
