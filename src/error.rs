@@ -101,6 +101,12 @@ impl From<prost::DecodeError> for Error {
     }
 }
 
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::new(ErrorKind::Damaged, format!("its JSON is not as expected: {error}"))
+    }
+}
+
 /// Builds an [`Error`] from an [`ErrorKind`] and format arguments.
 #[doc(hidden)]
 #[macro_export]

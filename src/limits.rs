@@ -4,6 +4,16 @@ use crate::{Result, bail, text};
 
 /// Bytes in an index file, and in all of its blocks once decompressed.
 pub(crate) const INDEX_BYTES: u64 = 512 << 20;
+/// Bytes in a JSON index or header. The safetensors library has the same limit.
+pub(crate) const JSON_BYTES: u64 = 100_000_000;
+/// Bytes in a pickle.
+pub(crate) const PICKLE_BYTES: u64 = 256 << 20;
+/// Values in a pickle.
+pub(crate) const PICKLE_VALUES: u64 = 30_000_000;
+/// Levels of nesting in a pickle.
+pub(crate) const PICKLE_DEPTH: u64 = 200;
+/// How many times its own size a pickle may unfold to, through values that it shares.
+pub(crate) const PICKLE_SHARING: u64 = 64;
 /// Entries in an index, slices included.
 pub(crate) const INDEX_ENTRIES: u64 = 5_000_000;
 /// Bytes in a tensor's name.

@@ -67,6 +67,8 @@ pub enum ProblemKind {
     Skew,
     DuplicateId,
     MisplacedId,
+    DroppedByRestore,
+    OtherModulus,
     NotExamined,
     SlotLacksIds,
     SlotExtraIds,

@@ -51,7 +51,12 @@ pub(crate) fn float(value: f64) -> impl Display {
 
 /// A computed figure to `digits` significant digits. Stored values are never rounded.
 pub fn rounded(value: f64, digits: usize) -> String {
-    let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
+    // The largest numbers round up to infinity.
+    let rounded = format!("{value:.*e}", digits - 1)
+        .parse()
+        .ok()
+        .filter(|rounded: &f64| rounded.is_finite())
+        .unwrap_or(value);
     let short = float(rounded).to_string();
     short.strip_suffix(".0").unwrap_or(&short).to_owned()
 }

@@ -49,19 +49,26 @@ static LOADED: LazyLock<BTreeMap<String, OnceLock<Fixture>>> = LazyLock::new(|| 
     files.iter().filter_map(|file| Some((case(&file.path)?, OnceLock::new()))).collect()
 });
 
-/// Every fixture, as `folder/case`.
+fn is_save(name: &&str) -> bool {
+    ["dcp/", "torch", "safetensors/", "recis/", "dynamicemb/"].iter().any(|folder| name.starts_with(folder))
+}
+
+/// Every fixture of TensorFlow's, as `folder/case`.
 pub fn names() -> Vec<&'static str> {
-    LOADED.keys().map(String::as_str).collect()
+    LOADED.keys().map(String::as_str).filter(|name| !is_save(name)).collect()
+}
+
+/// Every fixture of the PyTorch stacks.
+pub fn saves() -> Vec<&'static str> {
+    LOADED.keys().map(String::as_str).filter(is_save).collect()
 }
 
 /// A fixture's files as they are on disk.
 pub fn files(name: &str) -> Memory {
     let folder = format!("{}{name}/", root());
-    let files = disk::list(&folder, &|_| true)
-        .unwrap()
-        .files
-        .into_iter()
-        .filter(|file| !file.path.ends_with(".json"));
+    let files = disk::list(&folder, &|_| true).unwrap().files.into_iter().filter(|file| {
+        !file.path.ends_with(".json") || is_save(&name) && !file.name().starts_with("expected")
+    });
     Memory(
         files.map(|file| (file.path[folder.len()..].into(), std::fs::read(&*file.path).unwrap())).collect(),
     )

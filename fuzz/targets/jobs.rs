@@ -19,7 +19,7 @@ use futures::FutureExt;
 use futures::future::{LocalBoxFuture, ready};
 
 /// How many jobs [`run`] has.
-pub const COUNT: u8 = 15;
+pub const COUNT: u8 = 16;
 
 pub async fn open(files: Memory) -> Option<(Context, Folder, Checkpoint)> {
     let folder = Folder::scan(&files, files.files()).await;

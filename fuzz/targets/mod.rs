@@ -7,6 +7,7 @@ mod http;
 mod indexes;
 mod jobs;
 mod messages;
+pub mod saves;
 mod text;
 
 pub struct Target {
@@ -16,13 +17,16 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub static ALL: [Target; 6] = [
+pub static ALL: [Target; 9] = [
     Target { name: "containers", run: containers::run, seeds: containers::seeds },
     Target { name: "indexes", run: indexes::run, seeds: indexes::seeds },
     Target { name: "messages", run: messages::run, seeds: messages::tensor_seeds },
     Target { name: "graphs", run: messages::run, seeds: messages::graph_seeds },
     Target { name: "text", run: text::run, seeds: text::seeds },
     Target { name: "http", run: http::run, seeds: http::seeds },
+    Target { name: "pickle", run: saves::run_pickle, seeds: saves::pickle_seeds },
+    Target { name: "zip", run: saves::run_zip, seeds: saves::zip_seeds },
+    Target { name: "headers", run: saves::run_header, seeds: saves::header_seeds },
 ];
 
 /// Parts the pieces of an input. Unlike a length, it stays right when a piece grows.

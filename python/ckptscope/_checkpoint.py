@@ -232,7 +232,7 @@ class Checkpoint:
         return self._connection.ask("IndexEntries" if entries else "FileMaps", self._at)
 
     def export(self, path: PathLike, *, format: str | None = None, salvage: bool = False, force: bool = False) -> Reply:
-        """Writes every weight: to one .npz file, or to a folder in which tables have this `format`."""
+        """Writes every weight: to one .npz or .safetensors file, or to a folder in which tables have this `format`."""
         return self._connection.write("ExportWeights", {"at": self._at, "salvage": salvage}, path, format, force)
 
     def __repr__(self) -> str:

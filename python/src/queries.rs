@@ -143,7 +143,10 @@ pub fn write(
     let named = |name: &str| match &*name.to_lowercase() {
         "projector" => Ok(Format::Projector),
         ending => Format::of_file(&format!(".{ending}")).ok_or_else(|| {
-            raise(error!(BadRequest, "expected parquet, npy, npz, jsonl, csv or projector, found {name:?}"))
+            raise(error!(
+                BadRequest,
+                "expected parquet, npy, npz, safetensors, jsonl, csv or projector, found {name:?}"
+            ))
         }),
     };
     let format = format.map(named).transpose()?;

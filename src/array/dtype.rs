@@ -1,4 +1,4 @@
-//! TensorFlow's element types.
+//! Element types, under TensorFlow's numbers.
 
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,7 @@ macro_rules! dtypes {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 match self {
                     $(Self::$variant => f.write_str($name),)*
+                    &Self::UNNAMED => f.write_str("unknown"),
                     Self::Unknown(code) => write!(f, "dtype{code}"),
                 }
             }
@@ -48,6 +49,7 @@ macro_rules! dtypes {
             fn from_str(name: &str) -> Result<Self, Error> {
                 match name.to_ascii_lowercase().as_str() {
                     $($name => Ok(Self::$variant),)*
+                    "unknown" => Ok(Self::UNNAMED),
                     other => other
                         .strip_prefix("dtype")
                         .and_then(|code| code.parse().ok())
@@ -96,6 +98,17 @@ dtypes! {
 }
 
 impl DType {
+    /// A type that another format names, and that has no number here.
+    pub(crate) const UNNAMED: Self = Self::Unknown(-1);
+
+    /// The number of elements in `shape`, unless they or their bytes are too many to count.
+    pub(crate) fn elements_in(self, shape: &[u64]) -> Option<u64> {
+        let size = self.size().unwrap_or(1) as u64;
+        // An empty axis must not hide that the others are too long.
+        let bytes = shape.iter().try_fold(size, |bytes, len| bytes.checked_mul((*len).max(1)))?;
+        (bytes < 1 << 62).then(|| shape.iter().product())
+    }
+
     /// Whether the type is complex.
     pub fn is_complex(self) -> bool {
         matches!(self, Self::Complex64 | Self::Complex128)

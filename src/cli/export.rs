@@ -15,7 +15,7 @@ use crate::job::export::{ExportOptions, Format, Share};
 use crate::job::select::Criteria;
 use crate::{Result, bail, text};
 
-/// Write a table, a tensor or every weight as Parquet, NumPy, JSON Lines, CSV or Embedding Projector files
+/// Write a table, a tensor or every weight as Parquet, NumPy, safetensors, JSON Lines, CSV or Embedding Projector files
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  ckptscope export runs/ctr user_id -o users.parquet\n  ckptscope export runs/ctr user_id --columns values -o - | head\n  ckptscope export runs/ctr user_id --where \"norm > 5\" -o large.csv\n  ckptscope export runs/ctr dnn/kernel -o kernel.npy\n  ckptscope export runs/ctr user_id --part 3/8 -o users/3.parquet\n  ckptscope export runs/ctr user_id --ids-file vip.csv -o vip.parquet\n  ckptscope export export/1 -o weights.npz"
@@ -23,7 +23,7 @@ use crate::{Result, bail, text};
 pub(super) struct Args {
     /// A checkpoint's prefix, any of its files, or its folder
     path: String,
-    /// The table or tensor. Without it every weight is written, to one .npz or to a folder
+    /// The table or tensor. Without it every weight is written, to one .npz or .safetensors file, or to a folder
     name: Option<String>,
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "FILE")]
@@ -73,7 +73,7 @@ impl FileArgs {
     pub fn format(&self, output: &str) -> Result<Format> {
         let format = self.format.map_or_else(|| Format::for_output(output), Ok)?;
         if output == "-"
-            && matches!(format, Format::Parquet | Format::Npy | Format::Npz)
+            && matches!(format, Format::Parquet | Format::Npy | Format::Npz | Format::Safetensors)
             && std::io::stdout().is_terminal()
         {
             bail!(BadRequest, "{} is not text. Send standard output to a file or a pipe", format.label());
@@ -120,7 +120,7 @@ pub(super) fn run(args: Args, out: &mut Output) -> Result<Outcome> {
     Ok(Outcome::found_if(!exported.report.left_out.is_empty()))
 }
 
-/// Exports every weight: to one file if `output` is an `.npz`, and else to a folder.
+/// Exports every weight: to one file if `output` is an `.npz` or safetensors, and else to a folder.
 fn write_weights(
     session: &Session,
     at: At,

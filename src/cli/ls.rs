@@ -134,6 +134,13 @@ fn print_listing(listing: &Listing, out: &mut Output) {
     }
     let sparse = |sparse: &Sparse| vec![sparse.name.clone(), sparse.form.label().into()];
     out.table(&["sparse tensor", "stored as"], listing.sparse.iter().map(sparse));
+    if !listing.metadata.is_empty() {
+        out.line("");
+    }
+    out.table(
+        &["other value", "is"],
+        listing.metadata.iter().map(|(name, value)| vec![name.clone(), value.clone()]),
+    );
 }
 
 const SEGMENT_HEADINGS: [&str; 4] = [">size", ">shard", ">offset", "state"];

@@ -55,7 +55,7 @@ PATH is a checkpoint's prefix, any of its files, or a folder (the newest checkpo
 A table may be named by whole parts of its name, as user_id for input_layer/user_id, if no other fits.
 Exit status: 0 fine, 1 an error or difference was found, 2 could not run.";
 
-/// Look inside TensorFlow checkpoints and their embedding tables, at any size.
+/// Look inside TensorFlow and PyTorch checkpoints and their embedding tables, at any size.
 #[derive(Parser)]
 #[command(name = "ckptscope", version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {

@@ -27,15 +27,18 @@ pub struct Destination {
 const ONLY: &str = "export";
 
 impl Destination {
-    /// Where every weight goes: to one file if `path` is an `.npz`, and else to a folder, whose tables then have a format.
+    /// Where every weight goes: to one file if that is `.npz` or safetensors, and else to a folder, whose tables then have a format.
     pub fn for_weights(path: &str, format: Option<Format>, force: bool) -> Result<(Self, Option<Format>)> {
         let folder = ExportOptions { per_partition: true, ..ExportOptions::default() };
         match Format::of_file(path) {
+            by_name if format.or(by_name) == Some(Format::Safetensors) && path != "-" => {
+                Ok((Self::open(path, &ExportOptions::default(), force)?, Some(Format::Safetensors)))
+            }
             Some(Format::Npz) => Ok((Self::open(path, &ExportOptions::default(), force)?, None)),
             None if path != "-" => Ok((Self::open(path, &folder, false)?, Some(format.unwrap_or_default()))),
             _ => bail!(
                 BadRequest,
-                "{path} can hold one table or tensor. Name it, or write every weight to an .npz file or a folder"
+                "{path} can hold one table or tensor. Name it, or write every weight to an .npz file, a .safetensors file or a folder"
             ),
         }
     }

@@ -24,7 +24,10 @@ impl Ignored {
     /// The same for what `checkpoint` stores as `name`, under any of its names or those of its variable.
     pub(super) fn has_in(&self, checkpoint: &Checkpoint, name: &str) -> bool {
         let variable = checkpoint.slots.held_by(name).map_or(name, |slot| &slot.variable);
-        [name, variable].into_iter().any(|name| self.has(name) || self.has(checkpoint.aliases.shown(name)))
+        let has = |name: &str| {
+            self.0.iter().any(|pattern| fits(&checkpoint.as_path(pattern), &checkpoint.as_path(name)))
+        };
+        [name, variable].into_iter().any(|name| has(name) || has(checkpoint.aliases.shown(name)))
     }
 
     /// Whether `problem` is left out. Damage to files never is, since it spoils a restore whatever it touches.

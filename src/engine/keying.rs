@@ -155,6 +155,14 @@ impl Job {
                 .ok_or_else(|| {
                     error!(NotFound, "{name} has no input {input:?}. It has {}", text::examples(&inputs))
                 })?,
+            (_, [])
+                if matches!(
+                    self.checkpoint_without_notes(&at.at).await?.item(&table.name),
+                    Ok(Item::Table(_))
+                ) =>
+            {
+                return Ok(table);
+            }
             (_, []) => return Ok(Arc::new(Table { untied: Some(untied()), ..Table::clone(&table) })),
             (_, [only]) => only,
             _ => bail!(

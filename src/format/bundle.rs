@@ -18,6 +18,14 @@ pub struct Bundle {
 }
 
 impl Bundle {
+    /// Adds all of `other`. The tensors are then to be sorted.
+    pub(super) fn append(&mut self, other: Self) {
+        self.tensors.extend(other.tensors);
+        self.shards.extend(other.shards);
+        self.problems.extend(other.problems);
+        self.gaps.extend(other.gaps);
+    }
+
     /// The tensor called `name`.
     pub fn tensor(&self, name: &str) -> Option<&Tensor> {
         self.position(name).map(|position| &self.tensors[position])

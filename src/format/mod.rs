@@ -5,13 +5,20 @@
 mod bundle;
 mod checkpoint;
 pub mod discover;
+mod dynamicemb;
 mod found;
+mod recis;
+pub mod safetensors;
+mod saves;
 pub mod tensorflow;
+pub mod torch;
+mod torchrec;
 
 pub use bundle::Bundle;
 pub(crate) use checkpoint::tables_elsewhere;
 pub use checkpoint::{Checkpoint, Item, OpenOptions, files, sizes, slots, tree};
 pub(crate) use discover::discovery::without_index;
+pub(crate) use discover::is_index_or_data;
 pub(crate) use discover::strays;
 pub use discover::{Candidate, Discovery, Folder};
 #[cfg(native)]

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::array::{DType, Id, Keys};
+use crate::ids::CHILD_BITS;
 use crate::rows::align::{self, Aligned};
 use crate::rows::fetch::{self, FetchedRows, Place, Row, RowValue};
 pub use crate::rows::locate::Sightings;
 use crate::rows::locate::locate;
-use crate::rows::verify;
+use crate::rows::{misplaced, remapped, verify};
 use crate::run::Context;
 use crate::table::tie::Way;
 use crate::table::{IdKind, Role, Run, Table};
@@ -65,8 +66,10 @@ pub struct Sought {
     pub strays: Vec<(usize, u64)>,
     /// For a value of a model's input, where it leads.
     pub way: Option<Way>,
-    /// For such a value that the model does not know, the position of the row that it uses instead.
+    /// For an id or a value that the model does not find, the position of the row that it uses instead.
     pub fallback: Option<u64>,
+    /// The id under which its row is stored, if that is another.
+    stored_as: Option<i64>,
     /// Whether the id is a row number.
     is_row_number: bool,
 }
@@ -113,7 +116,7 @@ pub struct Answer {
     pub count: Option<i64>,
     /// For a value of a model's input, where it leads.
     pub way: Option<Way>,
-    /// For such a value that the model does not know, the row that it uses instead.
+    /// For an id or a value that the model does not find, the row that it uses instead.
     pub fallback: Option<Box<Row>>,
 }
 
@@ -155,7 +158,12 @@ pub async fn search(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result
         return Err(table.refusal(reason));
     }
     let table = &table.tied.as_ref().map_or_else(|| table.clone(), |tied| Arc::new(tied.of_values(ids)));
-    let located = locate(context, table, 0, &ids.iter().collect()).await;
+    let keys = ids.iter().collect();
+    let (table, located) = match table.has_permuted_ids() {
+        true => remapped::find(context, table, &keys).await,
+        false => (table.clone(), locate(context, table, 0, &keys).await),
+    };
+    let table = &table;
     let sought_of = |(id, mut rows): (&Id, Sightings)| {
         let way = table.tied.as_ref().map(|tied| tied.tie.way(id));
         let is_unknown = way.as_ref().is_some_and(|way| !way.is_known());
@@ -168,10 +176,17 @@ pub async fn search(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result
             strays: Vec::new(),
             way,
             fallback,
+            stored_as: None,
             is_row_number,
         }
     };
     let mut sought: Vec<Sought> = ids.iter().zip(located).map(sought_of).collect();
+    if table.may_be_coalesced {
+        search_low_bits(context, table, &mut sought).await;
+    }
+    if table.fallback.is_some() {
+        add_fallbacks(context, table, &mut sought).await;
+    }
     if let Some(filtered) = &table.filtered {
         let mut rowless: Vec<&mut Sought> =
             sought.iter_mut().filter(|sought| sought.status() == Status::Absent).collect();
@@ -195,6 +210,37 @@ pub async fn search(context: &Context, table: &Arc<Table>, ids: &[Id]) -> Result
         }
     }
     Ok(Search { table: table.clone(), sought })
+}
+
+/// A share of a joint table keeps only the low bits of each id, and nothing marks it but that no id has more.
+async fn search_low_bits(context: &Context, table: &Arc<Table>, sought: &mut [Sought]) {
+    const BOUND: u64 = 1 << CHILD_BITS;
+    let is_too_wide =
+        |sought: &&mut Sought| sought.status() == Status::Absent && sought.id.code() as u64 >= BOUND;
+    let wide: Vec<&mut Sought> = sought.iter_mut().filter(is_too_wide).collect();
+    if wide.is_empty() || !misplaced::are_all_below(context, table, BOUND).await {
+        return;
+    }
+    let codes = wide.iter().map(|sought| (sought.id.code() as u64 % BOUND) as i64).collect();
+    let low = Keys { codes, text: None };
+    for ((sought, rows), code) in wide.into_iter().zip(locate(context, table, 0, &low).await).zip(low.codes) {
+        sought.rows = rows;
+        sought.stored_as = Some(code);
+    }
+}
+
+/// Notes the row that the model reads for each id that is absent, or stored only where it does not look.
+async fn add_fallbacks(context: &Context, table: &Table, sought: &mut [Sought]) {
+    let store = table.primary();
+    for sought in sought.iter_mut().filter(|sought| sought.status() != Status::Unknown) {
+        let code = sought.id.code();
+        let partition = sought.rows.position().map(|position| store.runs[store.at(position).0].partition);
+        if sought.rows.marker {
+            sought.fallback = remapped::first_vacant(context, table, code).await;
+        } else if partition != table.home(code) {
+            sought.fallback = table.fallback_position(code);
+        }
+    }
 }
 
 /// The status that each id has once its row is read.
@@ -279,22 +325,22 @@ pub async fn answers<'a>(
     let filtered = table.filtered.as_ref().unwrap_or(table);
     let mut counters = FetchedRows::read_whole(context, filtered, positions).await.into_rows();
     let positions = sought.iter().filter_map(|sought| sought.fallback).collect();
-    let mut fallbacks = FetchedRows::read_whole(context, table, positions).await.into_rows();
+    let numbered = table.fallback.map_or_else(|| table.clone(), |_| Arc::new(table.numbered_rows()));
+    let mut fallbacks = FetchedRows::read_whole(context, &numbered, positions).await.into_rows();
     let mut strays = stray_rows(context, table, sought).await.into_iter();
-    let frequency = table.columns().position(|(_, column)| column.role == Role::Frequency);
+    let frequency = filtered.columns().position(|(_, column)| column.role == Role::Frequency);
     let answer = move |sought: &Sought| {
         let row = sought.rows.position().and_then(|_| rows.next());
-        let row = row.or_else(|| {
-            sought.filtered.position().and_then(|_| counters.next()).map(|row| widen(row, filtered, table))
-        });
+        let counted = sought.filtered.position().and_then(|_| counters.next());
+        let count = counted
+            .as_ref()
+            .zip(frequency)
+            .and_then(|(row, at)| row.cells[at].undamaged()?.get(0).to_int()?.try_into().ok());
+        let row = row.or_else(|| counted.map(|row| widen(row, filtered, table)));
         let row = row.or_else(|| sought.strays.first().and_then(|_| strays.next()));
         let damage = row.as_ref().and_then(|row| row.integrity().require_undamaged().err());
         let doubt = sought.rows.doubt.clone().or(sought.filtered.doubt.clone()).or(damage);
         let status = if doubt.is_some() { Status::Unknown } else { sought.status() };
-        let count = row
-            .as_ref()
-            .zip(frequency)
-            .and_then(|(row, at)| row.cells[at].undamaged()?.get(0).to_int()?.try_into().ok());
         let code = sought.id.code();
         Answer {
             id: sought.id.clone(),
@@ -305,17 +351,20 @@ pub async fn answers<'a>(
             copies: sought.rows.copies.iter().map(|position| Place::of(table.primary(), *position)).collect(),
             count: count.filter(|_| status == Status::Filtered),
             way: sought.way.clone(),
-            fallback: sought.fallback.and_then(|_| fallbacks.next()).map(Box::new),
+            fallback: sought
+                .fallback
+                .and_then(|_| fallbacks.next())
+                .map(|row| Box::new(widen(row, &numbered, table))),
             row,
         }
     };
     sought.iter().map(answer)
 }
 
-/// A filtered id's counters, under the table's own columns.
-fn widen(row: Row, filtered: &Table, table: &Table) -> Row {
+/// A `row` of `narrow`, which has some of the columns of `table`, under all of those.
+fn widen(row: Row, narrow: &Table, table: &Table) -> Row {
     let cell = |name: &str| {
-        filtered.columns().position(|(_, column)| column.name == name).map(|at| row.cells[at].clone())
+        narrow.columns().position(|(_, column)| column.name == name).map(|at| row.cells[at].clone())
     };
     let cells = table.columns().map(|(_, column)| cell(&column.name).unwrap_or(RowValue::Missing)).collect();
     Row { cells, ..row }
@@ -327,10 +376,34 @@ fn explain(table: &Table, sought: &Sought) -> Option<String> {
         return Some(format!("It is out of range: there are {rows}, numbered from 0."));
     }
     let remark = remark(table, sought);
-    match sought.way.as_ref().and_then(Way::explain) {
+    match sought.way.as_ref().and_then(Way::explain).or_else(|| substitution(table, sought)) {
         Some(what) => Some(remark.map_or(what.clone(), |remark| format!("{what} {remark}"))),
         None => remark.map(String::from),
     }
+}
+
+/// Why the row that is shown, or that the model uses, is not one of this very id.
+fn substitution(table: &Table, sought: &Sought) -> Option<String> {
+    if let Some(low) = sought.stored_as {
+        return Some(format!(
+            "It was looked up as {low}, its low {CHILD_BITS} bits. No stored id has more, so it is inferred that this \
+             table is coalesced; if it is not, the id is absent."
+        ));
+    }
+    let how = table.fallback?.describe();
+    Some(match (sought.fallback, sought.status()) {
+        (Some(row), _) if sought.rows.marker => {
+            format!("The model reads the first vacant row for it, row {row}.")
+        }
+        (Some(row), Status::Found) => {
+            format!("The model does not look for it where it is stored, and reads row {row} instead, {how}.")
+        }
+        (Some(row), _) => format!("The model reads row {row} instead, {how}."),
+        (None, Status::Absent) if !sought.rows.marker => {
+            "The model reads another row instead. The files do not tell which.".into()
+        }
+        (None, _) => return None,
+    })
 }
 
 fn remark(table: &Table, sought: &Sought) -> Option<&'static str> {

@@ -10,6 +10,7 @@ use super::select::{self, Condition};
 use crate::Result;
 use crate::kernel::{self, Decoder, with_numbers};
 use crate::rows::norms::{NormList, NormTally, Norms, PERCENTILES};
+use crate::rows::verify;
 use crate::rows::{align, prepare};
 use crate::run::table_jobs::{self, TableJob};
 use crate::run::{Context, Round, plan};
@@ -62,7 +63,7 @@ impl TableJob for Profiling {
             Some(known) => known,
             None => norms(context, &table, values).await?,
         };
-        table.require_undamaged(&context.reader.ledger, &[values])?;
+        verify::after_scan(context, &table, &[values]).await?;
         let live = |store: usize| table.stores[store].live_rows().unwrap_or_default();
         Ok(Profile {
             rows: live(0),

@@ -2,7 +2,9 @@
 
 use super::{check, diff, export, find, heatmap, map, open, profile, select, stats, what_if};
 use crate::payload::decode;
-use crate::rows::{align, by_id, hidden, locate, misplaced, prepare, repeats, slot_ids, verify};
+use crate::rows::{
+    align, by_id, hidden, locate, misplaced, prepare, remapped, repeats, slot_ids, vacant, verify,
+};
 use crate::run::table_jobs::TableJobs;
 use crate::run::{AnyRound, Registered};
 use crate::{Result, bail};
@@ -51,6 +53,8 @@ rounds! {
     by_id::FindHomes,
     by_id::DealRows,
     hidden::FindHidden,
+    vacant::FindVacant,
+    remapped::PutInOrder,
     repeats::FindRepeats,
     misplaced::FindMisplaced,
     slot_ids::CompareIds,

@@ -115,7 +115,7 @@ impl Round for RouteIds {
             for index in store.live_stretches(&step).into_iter().flatten() {
                 let code = keys.codes[index];
                 let row = step.rows.start + index as u64;
-                match self.destination.server(code, run, partition) {
+                match self.destination.server(code, run.first + row, run, partition) {
                     Some(server) if is_read_by(server as usize, code, row) => counts[server as usize] += 1,
                     _ => lost.push(run.first + row),
                 }

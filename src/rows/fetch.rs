@@ -319,9 +319,8 @@ fn as_type(read: Gathered, dtype: DType, rows: usize, width: usize) -> Gathered 
         values.extend_with(Keys::from(&read.values).codes.iter().map(|id| id.to_le_bytes()));
         return Gathered { values, ..read };
     }
-    values.push_blank(rows * width);
     let reason = error!(Damaged, "expected {dtype}, as in the table's other rows, found {found}");
-    Gathered { values, failed: (0..rows).map(|row| (row, reason.clone())).collect() }
+    Gathered::all_failed(dtype, width, rows, &reason)
 }
 
 fn by_run(

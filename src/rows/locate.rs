@@ -5,22 +5,25 @@
 //! absent only when every run has been read whole and is sound.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::verify;
+use super::{sorted, verify};
 use crate::array::{KeySet, Keys};
 use crate::run::{Context, Round, plan};
 use crate::stored::{Cells, Integrity, Layout};
-use crate::table::{Markers, Run, Span, Store, Table};
+use crate::table::{Fallback, Markers, Run, Span, Store, Table};
 use crate::{Error, Result};
 
 /// The copies of one id that are listed. A zeroed file has millions.
 const MOST_COPIES: usize = 100;
 /// With more ids than this in one run, their buckets cost more than all its ids.
 const MOST_BUCKETS: usize = 64;
+/// How far past its place an id is looked for before all are read.
+const PROBED_ROWS: u64 = 128;
 
 /// Where one id was met.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -131,11 +134,26 @@ impl IdSearch<'_> {
         by_run
     }
 
+    /// Where the id with this code should be in `run`, if its order or a hash tells that.
+    async fn likely_rows(&self, run: &Run, code: i64) -> Option<Range<u64>> {
+        let first = match self.table.fallback {
+            _ if run.is_sorted && run.keys.permuted().is_none() => {
+                sorted::first_from(&self.context.reader, &run.keys, code).await.ok()?
+            }
+            Some(Fallback::Hashed(_)) => self.table.fallback_position(code)?.checked_sub(run.first)?,
+            _ => return None,
+        };
+        Some(first..run.rows().min(first + PROBED_ROWS)).filter(|rows| !rows.is_empty())
+    }
+
     async fn buckets(&mut self) {
         let mut spans = Vec::new();
         for (number, ids) in self.unsettled_at_home().into_iter().filter(|(_, ids)| ids.len() <= MOST_BUCKETS)
         {
             let run = &self.store.runs[number];
+            for code in ids.iter().map(|id| self.wanted.keys().codes[*id]) {
+                spans.extend(self.likely_rows(run, code).await.map(|rows| Span { run: number, rows }));
+            }
             let Some(starts) = super::buckets::starts(self.context, run).await else { continue };
             let buckets: BTreeSet<usize> = ids
                 .iter()

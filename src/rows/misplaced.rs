@@ -9,7 +9,7 @@ use super::{Examples, Keep, fetch, prepare, verify};
 use crate::Result;
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
-use crate::table::{Basis, Rule, Search, Span, Table};
+use crate::table::{Basis, Partition, Rule, Search, Span, Table};
 
 /// An inferred rule that more than one id in this many breaks is not the table's rule.
 const TOO_MANY_MISPLACED: u64 = 5;
@@ -45,14 +45,33 @@ pub(crate) async fn find(
             (rule, misplaced) = (Some(other), fewer);
         }
     }
+    let is_certain = stated.is_some() || matches!(table.routing.search, Search::OneOf(_));
     Ok((
-        rule.filter(|_| stated.is_some() || misplaced.count * TOO_MANY_MISPLACED <= store.stored_rows()),
+        rule.filter(|_| is_certain || misplaced.count * TOO_MANY_MISPLACED <= store.stored_rows()),
         misplaced,
     ))
 }
 
+/// Whether every id is from 0 up and below `bound`, as far as the ids can be read.
+pub(crate) async fn are_all_below(context: &Context, table: &Table, bound: u64) -> bool {
+    if prepare::sample(context, table).await.iter().any(|(code, _)| *code as u64 >= bound) {
+        return false;
+    }
+    let partitions =
+        vec![Partition { buckets: Some(0..bound), ..Partition::default() }; table.partitions.len()];
+    let table = Arc::new(Table { partitions, ..table.clone() });
+    breaking(context, &table, Some(Rule::RowNumbers), Keep::Examples)
+        .await
+        .is_ok_and(|outside| outside.count == 0)
+}
+
 /// Reads all ids of the table, which verifies them, and gives those that break `rule`.
-async fn breaking(context: &Context, table: &Arc<Table>, rule: Option<Rule>, keep: Keep) -> Result<Examples> {
+pub(crate) async fn breaking(
+    context: &Context,
+    table: &Arc<Table>,
+    rule: Option<Rule>,
+    keep: Keep,
+) -> Result<Examples> {
     let store = table.primary();
     let mut all = Examples::default();
     let sound = |run: usize| context.reader.ledger.of(&store.runs[run].keys).require_undamaged().is_ok();

@@ -14,10 +14,13 @@ pub(crate) mod misplaced;
 pub mod norms;
 pub(crate) mod positions;
 pub mod prepare;
+pub(crate) mod remapped;
 pub(crate) mod repeats;
 mod row;
 mod selection;
 pub(crate) mod slot_ids;
+mod sorted;
+pub(crate) mod vacant;
 pub mod verify;
 pub mod window;
 

@@ -7,12 +7,12 @@ use futures::StreamExt;
 use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
-use super::hidden;
+use super::{hidden, vacant};
 use crate::Result;
 use crate::array::Keys;
 use crate::run::{Context, Round};
 use crate::stored::{Cells, Layout, Segment, StringIndex};
-use crate::table::{Basis, Counting, IdKind, Role, Run, Table};
+use crate::table::{Basis, Counting, IdKind, Markers, Role, Run, Table};
 
 /// The sample is this many runs, spread over the table…
 const SAMPLED_RUNS: usize = 8;
@@ -82,6 +82,9 @@ pub async fn for_scan(context: &Context, table: Arc<Table>) -> Result<Arc<Table>
         .map_err(|e| e.within(&table.name))?;
     }
     let mut table = for_lookup(context, by_value(table)).await;
+    if table.is_remapped && table.primary().hidden.is_none() {
+        table = Arc::new(vacant::hide(context, &table).await?);
+    }
     for store in 0..table.stores.len() {
         if table.stores[store].hidden.is_none() {
             let hidden = hidden::find(context, &table, store).await?;
@@ -123,10 +126,15 @@ pub(crate) async fn sample(context: &Context, table: &Table) -> Vec<(i64, usize)
         starts.into_iter().map(move |start| (run, start..start + len))
     });
     let read = async |(run, rows): (&Run, _)| {
-        let codes = context.reader.read(&run.keys, rows).await.map(|array| Keys::from(&array).codes);
+        let keys = run.keys.permuted().map_or(&run.keys, |permuted| &permuted.base);
+        let codes = context.reader.read(keys, rows).await.map(|array| Keys::from(&array).codes);
         codes.unwrap_or_default().into_iter().map(|code| (code, run.partition)).collect::<Vec<_>>()
     };
-    join_all(windows.map(read)).await.concat()
+    let mut sample = join_all(windows.map(read)).await.concat();
+    if let Markers::Known(markers) = &table.primary().markers {
+        sample.retain(|(code, _)| !markers.codes.contains(code));
+    }
+    sample
 }
 
 async fn index_strings(context: &Context, table: &mut Arc<Table>) {

@@ -10,7 +10,7 @@ use crate::array::DType;
 use crate::run::{Context, Round, plan};
 use crate::stored::whole::WholeEncoding;
 use crate::stored::{Cells, Checksum, Integrity, Layout, Reader};
-use crate::table::steps;
+use crate::table::{ColumnAt, Table, steps};
 use crate::{Error, Result};
 
 /// A segment under this size is verified whole as soon as any of it is shown.
@@ -30,6 +30,28 @@ pub async fn small<'a>(context: &Context, leaves: impl IntoIterator<Item = &'a C
     let small = |leaf: &&Cells| leaf.segment().is_some_and(|segment| segment.len < SMALL_BYTES);
     // A read that fails here fails again, and is reported, when the rows are read.
     _ = all(context, leaves.into_iter().filter(small)).await;
+}
+
+/// Fails if the ids or `columns` of `table`, which have just been scanned, are damaged.
+pub(crate) async fn after_scan(context: &Context, table: &Table, columns: &[ColumnAt]) -> Result<()> {
+    let scanned = columns
+        .iter()
+        .flat_map(|at| table.stores[at.store].runs.iter().flat_map(|run| &run.cells[at.column]));
+    unverified_by_reading(context, scanned).await;
+    table.require_undamaged(&context.reader.ledger, columns)
+}
+
+/// Verifies those of `scanned` that a scan leaves unverified, since they are only a part of what is stored.
+pub(crate) async fn unverified_by_reading<'a>(
+    context: &Context,
+    scanned: impl IntoIterator<Item = &'a Cells>,
+) {
+    let parts = scanned.into_iter().filter(|cells| !cells.is_verified_by_reading());
+    let leaves: Vec<&Cells> = parts.flat_map(|cells| cells.leaves(0..cells.len)).collect();
+    if !leaves.is_empty() {
+        // A read that fails ends the job.
+        _ = all(context, leaves).await;
+    }
 }
 
 /// Verifies the segments of `leaves` that have not been yet. Gives the errors of reads that failed.

@@ -15,7 +15,7 @@ use super::in_store::{ByName, InStore};
 use super::lock;
 use super::ranges::Opened;
 use crate::engine::finder::{Finder, NativeFinder};
-use crate::format::{Discovery, inside, local, names};
+use crate::format::{Discovery, inside, is_index_or_data, local};
 use crate::run::Context;
 use crate::storage::disk::{self, Disk};
 use crate::storage::http::address::{shown_name, stored_name};
@@ -76,7 +76,7 @@ impl Served {
                 Err(_) => {}
             }
         }
-        let missed = links.iter().filter(|name| names::is_index_or_data(name));
+        let missed = links.iter().filter(|name| is_index_or_data(name));
         self.unread.extend(missed.map(|name| (name.clone(), left_out(name))));
         self.notes.extend((!links.is_empty()).then(|| {
             format!("Left out, as links that lead out of the served checkpoints: {}.", text::examples(&links))

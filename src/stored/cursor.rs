@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::indirect::IndirectCursor;
 use super::strings::StringCursor;
-use super::{Cells, Checksum, Layout, Patch, Reader, Segment, checksum, tiles, whole};
+use super::{Cells, Checksum, Layout, PERMUTED_AT_ONCE, Patch, Reader, Segment, tiles, whole};
 use crate::array::{Array, DType, Keys};
 use crate::storage::ByteStream;
 use crate::{Result, limits};
@@ -43,6 +43,16 @@ impl Reader {
             Layout::Indirect(indirect) => {
                 CursorState::Indirect(Box::new(Box::pin(IndirectCursor::open(self, indirect, &range)).await?))
             }
+            Layout::Permuted(permuted) if let Some(copy) = &permuted.copy => {
+                return Box::pin(self.cursor(copy, range)).await;
+            }
+            Layout::View(_) | Layout::Permuted(_) => CursorState::Rearranged(Rearranged {
+                reader: self,
+                cells,
+                window: Array::new(cells.dtype),
+                held: range.start..range.start,
+                end: range.end,
+            }),
             Layout::Counting(first, step) => CursorState::Counting(*first, *step),
             Layout::Listed(all) => CursorState::Listed(all),
             Layout::Unreadable(reason) => return Err(reason.clone()),
@@ -108,7 +118,7 @@ impl Summing<'_> {
         }
         self.stream.fill(bytes).await?;
         if self.reader.sums && self.segment.checksum != Checksum::None {
-            self.crc = checksum::extend(self.crc, bytes);
+            self.crc = self.segment.checksum.extend(self.crc, bytes);
             self.done += len;
             if self.done == self.range.end {
                 self.reader.ledger.record(self.segment, self.range.clone(), self.crc);
@@ -128,8 +138,55 @@ enum CursorState<'a> {
     Patched(Box<Cursor<'a>>, BTreeMap<u64, Array>),
     Tiles(tiles::TileCursor<'a>),
     Indirect(Box<IndirectCursor<'a>>),
+    Rearranged(Rearranged<'a>),
     Counting(i64, i64),
     Listed(&'a Array),
+}
+
+/// Elements that are not stored in order. They are put in order a large window at a time, since each window
+/// may take a pass over all that is stored.
+struct Rearranged<'a> {
+    reader: &'a Reader,
+    cells: &'a Cells,
+    window: Array,
+    /// The elements in the window.
+    held: Range<u64>,
+    end: u64,
+}
+
+impl Rearranged<'_> {
+    async fn next(&mut self, mut range: Range<u64>, array: &mut Array) -> Result<()> {
+        array.clear();
+        while !range.is_empty() {
+            if range.start == self.held.end {
+                self.read_window().await?;
+            }
+            let end = range.end.min(self.held.end);
+            if self.held == (range.start..end) && array.is_empty() {
+                std::mem::swap(array, &mut self.window);
+            } else {
+                array.extend_from(
+                    &self.window,
+                    (range.start - self.held.start) as usize..(end - self.held.start) as usize,
+                );
+            }
+            range.start = end;
+        }
+        Ok(())
+    }
+
+    async fn read_window(&mut self) -> Result<()> {
+        let start = self.held.end;
+        let next = |len: u64| start..self.end.min(start + len);
+        self.window = Array::new(self.cells.dtype);
+        self.window = match &self.cells.layout {
+            Layout::View(view) => view.read(self.reader, next(view.window())).await?,
+            Layout::Permuted(permuted) => permuted.read(self.reader, next(PERMUTED_AT_ONCE)).await?,
+            _ => unreachable!("other layouts are stored in order"),
+        };
+        self.held = next(self.window.len() as u64);
+        Ok(())
+    }
 }
 
 /// A position in some [`Cells`].
@@ -181,6 +238,7 @@ impl Cursor<'_> {
             }
             CursorState::Tiles(tiles) => Box::pin(tiles.next(range, array)).await?,
             CursorState::Indirect(rows) => Box::pin(rows.next(range, array)).await?,
+            CursorState::Rearranged(elements) => Box::pin(elements.next(range, array)).await?,
             CursorState::Listed(all) => *array = all.slice(range.start as usize..range.end as usize),
             CursorState::Counting(first, step) => {
                 array.bytes.resize(count as usize * size, 0);

@@ -28,6 +28,13 @@ pub struct Gathered {
 }
 
 impl Gathered {
+    /// So many `rows` of `width`, none of which could be read.
+    pub(crate) fn all_failed(dtype: DType, width: usize, rows: usize, reason: &Error) -> Self {
+        let mut values = Array::new(dtype);
+        values.push_blank(rows * width);
+        Self { values, failed: (0..rows).map(|row| (row, reason.clone())).collect() }
+    }
+
     /// The elements, if all could be read.
     pub fn complete(self) -> Result<Array> {
         self.failed.into_iter().next().map_or(Ok(self.values), |(_, reason)| Err(reason))
@@ -112,6 +119,7 @@ impl Reader {
                 let stored: Vec<u64> = rows.iter().map(|row| indirect.map.get(*row)).collect();
                 Box::pin(self.gather(&indirect.base, width, &stored)).await
             }
+            Layout::Permuted(permuted) if width == 1 => Box::pin(permuted.gather(self, rows)).await,
             Layout::Listed(all) => {
                 let mut values = Array::new(cells.dtype);
                 values.extend_with_rows(

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::replicas::Settled;
 use super::segment::Location;
-use super::{Cells, Checksum, Segment, checksum};
+use super::{Cells, Checksum, Segment};
 use crate::storage::File;
 use crate::{Error, Result, error};
 
@@ -68,6 +68,7 @@ impl Integrity {
 pub struct Piece {
     place: Location,
     range: Range<u64>,
+    kind: Checksum,
     crc: Result<u32>,
 }
 
@@ -99,14 +100,19 @@ impl Ledger {
     }
 
     pub(super) fn record(&self, segment: &Segment, range: Range<u64>, crc: u32) {
-        if !range.is_empty() && matches!(segment.checksum, Checksum::Masked(_)) {
-            self.add(Piece { place: segment.location(), range, crc: Ok(crc) });
+        if !range.is_empty() && segment.checksum.stated().is_some() {
+            self.add(Piece { place: segment.location(), range, kind: segment.checksum, crc: Ok(crc) });
         }
     }
 
     /// Notes that the segment's content makes no sense, and gives the full error.
     pub(super) fn condemn(&self, segment: &Segment, what: Error) -> Error {
-        self.add(Piece { place: segment.location(), range: 0..segment.len, crc: Err(what.clone()) });
+        self.add(Piece {
+            place: segment.location(),
+            range: 0..segment.len,
+            kind: segment.checksum,
+            crc: Err(what.clone()),
+        });
         segment.damaged(what)
     }
 
@@ -134,10 +140,10 @@ impl Ledger {
         if !is_known && let Some(journal) = &self.journal {
             journal.borrow_mut().push(piece.clone());
         }
-        let Piece { place: (.., len), range, crc } = piece;
+        let Piece { place: (.., len), range, kind, crc } = piece;
         let crc = match (crc, account.prefixes.get(&range.start)) {
             (crc, _) if range.start == 0 => crc,
-            (Ok(crc), Some(before)) => Ok(checksum::combine(*before, crc, range.end - range.start)),
+            (Ok(crc), Some(before)) => Ok(kind.combine(*before, crc, range.end - range.start)),
             _ => return,
         };
         match crc {
@@ -153,16 +159,16 @@ impl Ledger {
         }
         let accounts = self.accounts.borrow();
         let found = accounts.get(&segment.location()).and_then(|account| account.whole.as_ref());
-        match (segment.checksum, found) {
+        match (segment.checksum.stated(), found) {
             (_, Some(Err(what))) => Integrity::Damaged(segment.damaged(what.clone())),
-            (Checksum::None, _) => Integrity::NoChecksum,
-            (Checksum::Masked(expected), Some(Ok(crc))) if checksum::mask(*crc) != expected => {
-                let found = checksum::mask(*crc);
+            _ if segment.checksum == Checksum::None => Integrity::NoChecksum,
+            (Some(expected), Some(Ok(crc))) if segment.checksum.as_stated(*crc) != expected => {
+                let found = segment.checksum.as_stated(*crc);
                 Integrity::Damaged(
                     segment.damaged(error!(Damaged, "expected checksum {expected:08x}, found {found:08x}")),
                 )
             }
-            (Checksum::Masked(_), None) if segment.len > 0 => Integrity::Unchecked,
+            (Some(_), None) if segment.len > 0 => Integrity::Unchecked,
             _ => Integrity::Verified,
         }
     }

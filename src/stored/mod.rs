@@ -8,12 +8,14 @@ mod cursor;
 mod gather;
 mod indirect;
 mod ledger;
+mod permuted;
 mod reads;
 mod replicas;
 mod segment;
 pub mod sstable;
 mod strings;
 mod tiles;
+mod view;
 pub mod whole;
 
 use std::cell::RefCell;
@@ -25,11 +27,14 @@ pub use cursor::Cursor;
 pub use gather::Gathered;
 pub use indirect::{Indirect, RowMap};
 pub use ledger::{Integrity, Ledger, Piece};
+pub use permuted::Permuted;
+pub(crate) use permuted::{PERMUTED_AT_ONCE, RowBits};
 pub(crate) use reads::Reads;
 pub use segment::{Checksum, DataFile, Segment};
 use serde::{Deserialize, Serialize};
 pub use strings::StringIndex;
 pub use tiles::Tile;
+pub use view::{Negated, View};
 
 use crate::Error;
 use crate::array::{Array, DType};
@@ -102,6 +107,10 @@ pub enum Layout {
     Patched(Box<Cells>, Box<Patch>),
     /// Rows that are picked from others.
     Indirect(Box<Indirect>),
+    /// Elements at even strides within others.
+    View(Box<View>),
+    /// Elements that are stored in another order.
+    Permuted(Box<Permuted>),
     /// The int64 numbers from the first upwards, in steps of the second. Nothing is stored.
     Counting(i64, i64),
     /// Elements that are held in memory.
@@ -146,6 +155,25 @@ impl Cells {
         Self { dtype, len, layout: Layout::Unreadable(reason) }
     }
 
+    /// No cells.
+    pub(crate) fn empty(dtype: DType) -> Self {
+        Self { dtype, len: 0, layout: Layout::Listed(Array::new(dtype).into()) }
+    }
+
+    /// So many elements in `segment`, of a type that cannot be decoded.
+    pub(crate) fn undecodable(segment: Segment, len: u64) -> Self {
+        Self { dtype: DType::UNNAMED, len, layout: Layout::Whole(segment, whole::WholeEncoding::Unknown) }
+    }
+
+    /// The `numbers`, as int64.
+    pub(crate) fn counting(numbers: Range<u64>) -> Self {
+        Self {
+            dtype: DType::Int64,
+            len: numbers.end - numbers.start,
+            layout: Layout::Counting(numbers.start as i64, 1),
+        }
+    }
+
     /// The segments that hold any of the cells.
     pub fn segments(&self) -> Vec<&Segment> {
         self.leaves(0..self.len).into_iter().flat_map(Cells::leaf_segments).collect()
@@ -162,6 +190,10 @@ impl Cells {
             Layout::Whole(_, whole::WholeEncoding::V1Block(_)) if let Some(size) = self.dtype.size() => {
                 self.len.saturating_mul(size as u64)
             }
+            Layout::View(view) => {
+                view.base.stored_bytes().min(self.len * self.dtype.size().unwrap_or(0) as u64)
+            }
+            Layout::Permuted(permuted) => permuted.base.stored_bytes(),
             Layout::Tiles(_, tiles) => {
                 tiles.iter().map(|tile| tile.cells.stored_bytes()).fold(0, u64::saturating_add)
             }
@@ -191,6 +223,18 @@ impl Cells {
         !self.leaves(0..self.len).iter().any(|leaf| matches!(leaf.layout, Layout::Whole(..)))
     }
 
+    /// Whether reading all of them verifies their segments.
+    pub(crate) fn is_verified_by_reading(&self) -> bool {
+        match &self.layout {
+            Layout::View(_) => false,
+            Layout::Tiles(_, tiles) => tiles.iter().all(|tile| tile.cells.is_verified_by_reading()),
+            Layout::Permuted(permuted) => {
+                permuted.base.is_verified_by_reading() && permuted.rows.is_verified_by_reading()
+            }
+            _ => true,
+        }
+    }
+
     /// The cells that own the stored bytes behind the elements in `range`.
     pub fn leaves(&self, range: Range<u64>) -> Vec<&Cells> {
         match &self.layout {
@@ -204,6 +248,10 @@ impl Cells {
             Layout::Records(records) => vec![self, &records.file_numbers, &records.offsets],
             Layout::Scaled(stored, _) => stored.leaves(range),
             Layout::Indirect(indirect) => indirect.base.leaves(0..indirect.base.len),
+            Layout::View(view) => view.base.leaves(0..view.base.len),
+            Layout::Permuted(permuted) => {
+                [&permuted.base, &permuted.rows].into_iter().flat_map(|all| all.leaves(0..all.len)).collect()
+            }
             Layout::Patched(base, patch) => {
                 base.leaves(range).into_iter().chain([&patch.rows, &patch.values]).collect()
             }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::checksum;
 use crate::storage::File;
 use crate::{Error, Result, error, text};
 
@@ -26,10 +27,39 @@ pub struct DataFile {
 pub enum Checksum {
     /// Against this masked CRC32C from the index.
     Masked(u32),
+    /// Against this CRC-32 from a zip's directory.
+    Zip(u32),
     /// They carry their own, which every read checks.
     Inline,
     /// They cannot.
     None,
+}
+
+impl Checksum {
+    /// The figure that is stored apart from the bytes, if there is one.
+    pub(crate) fn stated(self) -> Option<u32> {
+        if let Self::Masked(sum) | Self::Zip(sum) = self { Some(sum) } else { None }
+    }
+
+    /// The form in which `crc` would be stored.
+    pub(super) fn as_stated(self, crc: u32) -> u32 {
+        if matches!(self, Self::Zip(_)) { crc } else { checksum::mask(crc) }
+    }
+
+    /// See [`checksum::extend`].
+    pub(super) fn extend(self, crc: u32, bytes: &[u8]) -> u32 {
+        if matches!(self, Self::Zip(_)) {
+            checksum::extend_zip(crc, bytes)
+        } else {
+            checksum::extend(crc, bytes)
+        }
+    }
+
+    /// See [`checksum::combine`].
+    pub(super) fn combine(self, first: u32, second: u32, second_len: u64) -> u32 {
+        let combine = if matches!(self, Self::Zip(_)) { checksum::combine_zip } else { checksum::combine };
+        combine(first, second, second_len)
+    }
 }
 
 /// The bytes of one tensor, one slice, or one side file.
@@ -63,10 +93,14 @@ impl Segment {
         Self { tensor, data, offset: 0, len, checksum: Checksum::None }
     }
 
+    /// Some `bytes` of `file`, with no checksum.
+    pub(crate) fn part_of(file: &File, bytes: Range<u64>) -> Self {
+        Self { offset: bytes.start, len: bytes.end - bytes.start, ..Self::side_file(file.clone(), None) }
+    }
+
     /// Some `bytes` of a temporary file.
     pub(crate) fn temporary(file: &File, bytes: Range<u64>) -> Self {
-        let whole = Self::side_file(file.clone(), None);
-        Self { tensor: "a temporary file".into(), offset: bytes.start, len: bytes.end - bytes.start, ..whole }
+        Self { tensor: "a temporary file".into(), ..Self::part_of(file, bytes) }
     }
 
     /// Why the segment cannot be read whole.

@@ -2,7 +2,7 @@
 
 use super::{Column, Markers, Partition, Role, Routing, Rule, Run, Store, Table, Tensor, VALUES};
 use crate::array::DType;
-use crate::stored::{Cells, Layout, Tile};
+use crate::stored::{Cells, Tile};
 
 /// Jobs hold whole rows, so a tensor with larger ones is cut along further axes.
 pub(crate) const LARGEST_ROW_BYTES: u64 = 1 << 20;
@@ -51,7 +51,7 @@ pub(crate) fn with_slots<'a>(
     let mut partitions = Vec::new();
     let mut runs = Vec::new();
     for (first, rows, cells) in pieces {
-        let keys = Cells { dtype: DType::Int64, len: rows, layout: Layout::Counting(first as i64, 1) };
+        let keys = Cells::counting(first..first + rows);
         runs.push(Run::new(partitions.len(), keys, cells));
         partitions.push(Partition { buckets: Some(first..first + rows), ..Partition::default() });
     }

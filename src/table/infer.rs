@@ -53,7 +53,7 @@ impl Routing {
         let ranges: Vec<&Range<u64>> = partitions.iter().flat_map(|partition| &partition.buckets).collect();
         let by_range = |modulus| Rule::Ranges { modulus, child: 0 };
         let likely: Vec<Rule> = match &self.search {
-            Search::Among(rules) => rules.clone(),
+            Search::Among(rules) | Search::OneOf(rules) => rules.clone(),
             Search::Modulus(Some(stated)) => vec![by_range(*stated)],
             Search::Modulus(None) => likely_moduli(&ranges).into_iter().map(by_range).collect(),
         };
@@ -81,13 +81,14 @@ impl Routing {
         });
         let count = best.as_ref().map_or(0, fitting);
         let certain = matches!(self.search, Search::Modulus(Some(_)));
-        let rule = best.filter(|_| (count > 0 || certain) && count * 100 >= sample.len() * MOST_PERCENT);
+        let fits_most = (count > 0 || certain) && count * 100 >= sample.len() * MOST_PERCENT;
+        let rule = best.filter(|_| fits_most || matches!(self.search, Search::OneOf(_)));
         let also =
             likely.iter().filter(|other| rule.is_some_and(|rule| rule != **other) && fitting(other) == count);
         let basis = Basis::Inferred {
             sampled: sample.len() as u64,
             fitting: count as u64,
-            also: also.copied().collect(),
+            also: also.copied().filter(|rule| rule.is_total()).collect(),
         };
         Self { rule, basis, ..self.clone() }
     }

@@ -6,6 +6,7 @@ mod counts;
 pub mod dense;
 mod infer;
 pub(crate) mod partitions;
+mod remap;
 mod restore;
 mod routing;
 pub mod slice;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 pub use alignment::{Alignment, Bulk, CommonRows, CopiedColumn};
 pub use counts::Counting;
+pub use remap::Fallback;
 pub use restore::{Mishap, Outcome, Outcomes, Restore, RestoreTarget, Spread};
 pub use routing::{Basis, MoreParts, Router, Routing, Rule, Search, ShardHash};
 use serde::{Deserialize, Serialize};
@@ -79,6 +81,12 @@ pub struct Table {
     pub counts: Counting,
     /// Whether its writer drops negative ids when it saves.
     pub drops_negative_ids: bool,
+    /// Whether it may be a share of a joint table, whose ids have lost their top bits.
+    pub may_be_coalesced: bool,
+    /// Whether it has a fixed number of rows, of which one marker stands for those that no id owns.
+    pub is_remapped: bool,
+    /// Which row its model reads for an id that it does not find.
+    pub fallback: Option<Fallback>,
     /// Whether its types are a guess, which the user may correct.
     pub types_guessed: bool,
     /// What a user should know of it.
@@ -136,6 +144,8 @@ pub enum Role {
     Version,
     /// The Unix time of the id's last update.
     Timestamp,
+    /// Another figure that decides on eviction.
+    Eviction,
 }
 
 impl Column {
@@ -202,6 +212,9 @@ impl Table {
             filtered: None,
             gaps: Vec::new(),
             drops_negative_ids: false,
+            may_be_coalesced: false,
+            is_remapped: false,
+            fallback: None,
             types_guessed: false,
             notes: Vec::new(),
             settings: Vec::new(),
@@ -260,14 +273,19 @@ impl Table {
 
     /// This table without its optimizer's state.
     pub(crate) fn without_slots(&self) -> Self {
+        self.with_columns(|column| column.role != Role::Slot)
+    }
+
+    /// This table with only the columns that are `wanted`.
+    fn with_columns(&self, wanted: impl Fn(&Column) -> bool) -> Self {
         let mut table = self.clone();
         for store in &mut table.stores {
-            let is_kept: Vec<bool> = store.columns.iter().map(|column| column.role != Role::Slot).collect();
+            let is_kept: Vec<bool> = store.columns.iter().map(&wanted).collect();
             for run in &mut store.runs {
                 let mut is_kept = is_kept.iter();
                 run.cells.retain(|_| is_kept.next() == Some(&true));
             }
-            store.columns.retain(|column| column.role != Role::Slot);
+            store.columns.retain(&wanted);
         }
         table
     }

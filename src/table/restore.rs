@@ -19,6 +19,11 @@ pub struct Restore {
     pub reads_whole: bool,
     /// How these very files mislead it, if they do.
     pub mishap: Option<Mishap>,
+    /// If, onto as many servers, it may keep only the ids that another rule than the table's leaves in place: that
+    /// rule, and when it is used.
+    pub keeps_by: Option<(Rule, String)>,
+    /// What else a user should know before restoring it.
+    pub caveat: Option<String>,
 }
 
 /// How a restore spreads ids over servers.
@@ -37,6 +42,14 @@ pub enum Spread {
     ShardToShard(ShardHash),
     /// The same, but any other number of shards is an error.
     SameShards(ShardHash),
+    /// Each server keeps the ids that are its own: of all files, or of its own file if there are as many.
+    Filtered,
+    /// Each server takes an equal range of rows.
+    ByRows,
+    /// The same, with each row's id, but a range that starts within a stored one is an error.
+    ByWholePartitions,
+    /// It is not known.
+    Unknown,
 }
 
 /// A way in which a table's names or files mislead its restore.
@@ -153,12 +166,19 @@ pub struct RestoreTarget {
     rerouted: bool,
     /// The only partitions that are loaded, if not all are.
     loaded: Option<Vec<usize>>,
+    /// Where ids move with their rows, the rows of each server.
+    rows_each: Option<u64>,
 }
 
 impl RestoreTarget {
-    /// The server on which the id with this code, stored in `run` of `partition`, could be looked up.
+    /// The server on which the id with this code, stored at `position` in `run` of `partition`, could be looked up.
     #[inline]
-    pub fn server(&self, code: i64, run: &Run, partition: &Partition) -> Option<u64> {
+    pub fn server(&self, code: i64, position: u64, run: &Run, partition: &Partition) -> Option<u64> {
+        if let Some(rows) = self.rows_each {
+            let server = position / rows;
+            return (self.rule == Rule::RowNumbers || self.rule.fits(code, server as usize, partition))
+                .then_some(server);
+        }
         if self.loaded.as_ref().is_some_and(|loaded| !loaded.contains(&run.partition)) {
             return None;
         }
@@ -189,6 +209,7 @@ impl Table {
         let (rule, how, rerouted) = self.rule_onto(servers)?;
         let inferred = if self.routing.modulus_is_inferred() { " (modulus inferred)" } else { "" };
         let mut notes = vec![format!("Rule: {rule}{inferred}."), how.into()];
+        notes.extend(self.restore.caveat.clone());
         if self.primary().runs.iter().any(|run| run.is_bound_by_name) {
             notes.push(
                 "Rows on SSD are not dealt anew: a part loads only the record with its own name, so those that now \
@@ -208,11 +229,24 @@ impl Table {
             }
             _ => None,
         };
-        Ok((RestoreTarget { servers, rule, rerouted, loaded }, notes))
+        let goes_by_rows = matches!(self.restore.spread, Spread::ByRows | Spread::ByWholePartitions);
+        let rows_each = goes_by_rows.then(|| self.rows_each(servers));
+        Ok((RestoreTarget { servers, rule, rerouted, loaded, rows_each }, notes))
+    }
+
+    fn rows_each(&self, servers: u64) -> u64 {
+        self.primary().stored_rows().div_ceil(servers).max(1)
+    }
+
+    /// The first row at which one of `servers` would start within a stored partition.
+    fn cut_within_partition(&self, servers: u64) -> Option<u64> {
+        let store = self.primary();
+        let mut starts = super::steps(0..store.stored_rows(), self.rows_each(servers)).map(|rows| rows.start);
+        starts.find(|start| store.at(*start).1 > 0)
     }
 
     /// The rule after a restore onto `servers`, how the ids get there, and whether they are routed anew.
-    fn rule_onto(&self, servers: u64) -> Result<(Rule, &'static str, bool)> {
+    fn rule_onto(&self, servers: u64) -> Result<(Rule, &str, bool)> {
         const SHARD_TO_SHARD: &str = "Each shard is loaded into the shard of the same number, with no error. An id in \
             a shard that no longer exists, or that the rule now looks for elsewhere, is lost. The checkpoint does not \
             save the rule, so it is assumed.";
@@ -238,6 +272,38 @@ impl Table {
                 bail!(
                     BadRequest,
                     "the modulus of {} is unknown. Add the checkpoint's .meta file, which states it",
+                    self.name
+                )
+            }
+            (Spread::ByWholePartitions, _) if let Some(row) = self.cut_within_partition(servers) => bail!(
+                BadRequest,
+                "a rank of {servers} would start at row {row} of {}, within a stored partition, so the restore fails with \
+ AssertionError. Only a boundary that an earlier run had passes, and what is lost then cannot be foretold. \
+ Choose a number of ranks whose boundaries are among the stored ones",
+                self.name
+            ),
+            (Spread::ByRows | Spread::ByWholePartitions, Some(rule)) => {
+                let how = match rule {
+                    Rule::RowNumbers => {
+                        "Any sharding restores every row. These are the ranks of a row-wise one."
+                    }
+                    _ => {
+                        "Each rank takes a range of rows with their ids, and raises no error. An id that is then sent to another \
+      rank is lost: it gets the fallback row, and may be admitted a second time."
+                    }
+                };
+                (rule.over(servers), how, false)
+            }
+            (Spread::Filtered, _) if as_many && let Some((rule, when)) = &self.restore.keeps_by => {
+                (*rule, &**when, false)
+            }
+            (Spread::Filtered, Some(rule)) => {
+                (rule.over(servers), "Each rank keeps the ids that are its own.", !as_many)
+            }
+            (Spread::Unknown | Spread::Filtered | Spread::ByRows | Spread::ByWholePartitions, _) => {
+                bail!(
+                    BadRequest,
+                    "the files do not tell how a restore spreads the ids of {}, so it cannot be foretold",
                     self.name
                 )
             }

@@ -40,6 +40,18 @@ pub enum Rule {
     },
     /// Ids are row numbers, and partitions own ranges of them.
     RowNumbers,
+    /// Partitions own ranges of the floored remainder.
+    FlooredRanges {
+        /// The number of buckets.
+        modulus: u64,
+    },
+    /// Each rank owns a block of the unsigned ids. Those past the last block are dealt by their remainder.
+    Blocks {
+        /// The ids in a block. If that is unknown, so is the rank of every id but a negative one.
+        size: Option<u64>,
+        /// The number of ranks.
+        ranks: u64,
+    },
 }
 
 /// How an id becomes a number below a count.
@@ -52,6 +64,10 @@ pub enum ShardHash {
     Floored,
     /// The unsigned remainder of a string's fingerprint.
     Fingerprint,
+    /// Its unsigned remainder.
+    Unsigned,
+    /// The unsigned remainder of MurmurHash3's finaliser of it.
+    Mixed,
 }
 
 impl ShardHash {
@@ -60,12 +76,26 @@ impl ShardHash {
         match self {
             Self::Masked => (code as u64 & 0x7fff_ffff) % count,
             Self::Floored => code.rem_euclid(count as i64) as u64,
-            Self::Fingerprint => code as u64 % count,
+            Self::Fingerprint | Self::Unsigned => code as u64 % count,
+            Self::Mixed => {
+                let mix = |bits: u64, factor: u64| (bits ^ bits >> 33).wrapping_mul(factor);
+                [0xff51_afd7_ed55_8ccd, 0xc4ce_b9fe_1a85_ec53, 1].into_iter().fold(code as u64, mix) % count
+            }
         }
     }
 }
 
 impl Rule {
+    /// [`Rule::Blocks`] that share out all ids from 0 up.
+    pub(crate) fn even_blocks(ranks: u64) -> Self {
+        Self::Blocks { size: Some((i64::MAX as u64).div_ceil(ranks)), ranks }
+    }
+
+    /// Whether it gives every id one partition.
+    pub(crate) fn is_total(self) -> bool {
+        !matches!(self, Self::Blocks { size: None, ranks: 2.. })
+    }
+
     /// The bucket of an id; under a rule with no buckets, its partition.
     #[inline]
     pub fn bucket(self, code: i64) -> u64 {
@@ -74,7 +104,11 @@ impl Rule {
                 code as u64 & (modulus - 1)
             }
             Self::Ranges { modulus, child } => (code as u64 | child << CHILD_SHIFT) % modulus,
-            Self::Dealt { modulus, .. } => ShardHash::Floored.remainder(code, modulus),
+            Self::Blocks { size: Some(size), ranks } if (code as u64) < size * ranks => code as u64 / size,
+            Self::Blocks { ranks, .. } => code as u64 % ranks,
+            Self::Dealt { modulus, .. } | Self::FlooredRanges { modulus } => {
+                ShardHash::Floored.remainder(code, modulus)
+            }
             Self::Shards { hash, shards, ranks } => {
                 hash.remainder(code, ranks) * shards + hash.remainder(code, shards)
             }
@@ -87,15 +121,19 @@ impl Rule {
         match self {
             Self::Dealt { modulus, .. } => Self::Dealt { modulus, parts: count },
             Self::Shards { hash, ranks, .. } => Self::Shards { hash, shards: count, ranks },
-            Self::Ranges { .. } | Self::RowNumbers => self,
+            Self::Blocks { size: Some(_), .. } => Self::even_blocks(count),
+            Self::Blocks { size: None, .. } => Self::Blocks { size: None, ranks: count },
+            Self::Ranges { .. } | Self::FlooredRanges { .. } | Self::RowNumbers => self,
         }
     }
 
     /// The number of buckets, where the rule has any.
     pub fn modulus(self) -> Option<u64> {
         match self {
-            Self::Ranges { modulus, .. } | Self::Dealt { modulus, .. } => Some(modulus),
-            Self::Shards { .. } | Self::RowNumbers => None,
+            Self::Ranges { modulus, .. } | Self::Dealt { modulus, .. } | Self::FlooredRanges { modulus } => {
+                Some(modulus)
+            }
+            Self::Shards { .. } | Self::Blocks { .. } | Self::RowNumbers => None,
         }
     }
 
@@ -104,11 +142,12 @@ impl Rule {
     pub fn fits(self, code: i64, number: usize, partition: &Partition) -> bool {
         let bucket = self.bucket(code);
         match self {
-            Self::Ranges { .. } | Self::RowNumbers => {
+            Self::Ranges { .. } | Self::FlooredRanges { .. } | Self::RowNumbers => {
                 partition.buckets.as_ref().is_some_and(|buckets| buckets.contains(&bucket))
             }
             Self::Dealt { parts, .. } => bucket % parts == number as u64,
-            Self::Shards { .. } => bucket == number as u64,
+            Self::Blocks { size: None, .. } if code >= 0 => true,
+            Self::Shards { .. } | Self::Blocks { .. } => bucket == number as u64,
         }
     }
 
@@ -157,12 +196,22 @@ impl fmt::Display for Rule {
                     ShardHash::Masked => "(id & 0x7fffffff)",
                     ShardHash::Floored => "floored id",
                     ShardHash::Fingerprint => "Fingerprint64(key)",
+                    ShardHash::Unsigned => "unsigned id",
+                    ShardHash::Mixed => "fmix64(id)",
                 };
                 if ranks > 1 {
                     write!(f, "rank = {hash} mod {ranks}, ")?;
                 }
                 write!(f, "shard = {hash} mod {shards}")
             }
+            Self::FlooredRanges { modulus } => write!(f, "bucket = id mod {modulus}"),
+            Self::Blocks { size: Some(size), ranks } => {
+                write!(f, "rank = id / {size}, or for a negative id its unsigned form mod {ranks}")
+            }
+            Self::Blocks { size: None, ranks } => write!(
+                f,
+                "rank = unsigned id mod {ranks} for a negative id; others go by a size that is not saved"
+            ),
             Self::RowNumbers => f.write_str("rows are numbered from 0"),
         }
     }
@@ -175,6 +224,8 @@ pub enum Search {
     Modulus(Option<u64>),
     /// One of these, in order of likelihood.
     Among(Vec<Rule>),
+    /// The same, and certainly one of these, however many ids break it.
+    OneOf(Vec<Rule>),
 }
 
 /// How a table's rule is known.
@@ -281,30 +332,32 @@ impl Router<'_> {
     pub fn home(&self, code: i64) -> Option<usize> {
         let bucket = self.rule.bucket(code);
         let number = match self.rule {
-            Rule::Ranges { .. } | Rule::RowNumbers => {
+            Rule::Ranges { .. } | Rule::FlooredRanges { .. } | Rule::RowNumbers => {
                 let begun = |partition: &Partition| {
                     partition.buckets.as_ref().is_some_and(|buckets| buckets.start <= bucket)
                 };
                 self.partitions.partition_point(begun).checked_sub(1)?
             }
             Rule::Dealt { parts, .. } => (bucket % parts) as usize,
-            Rule::Shards { .. } => bucket as usize,
+            Rule::Shards { .. } | Rule::Blocks { .. } => bucket as usize,
         };
         self.rule.fits(code, number, self.partitions.get(number)?).then_some(number)
     }
 }
 
 impl Table {
-    /// The table's rule applied to its partitions, if the rule is known.
+    /// The table's rule applied to its partitions, if the rule is known for every id.
     pub fn router(&self) -> Option<Router<'_>> {
-        Some(Router { rule: self.routing.rule?, partitions: &self.partitions })
+        Some(Router { rule: self.routing.rule.filter(|rule| rule.is_total())?, partitions: &self.partitions })
     }
 
     /// The partition that should hold the id with this code, if that is known.
     pub fn home(&self, code: i64) -> Option<usize> {
-        match self.router() {
-            Some(router) => router.home(code),
-            None => (self.partitions.len() == 1).then_some(0),
+        match self.routing.rule {
+            Some(rule) if rule.is_total() || code < 0 => {
+                Router { rule, partitions: &self.partitions }.home(code)
+            }
+            _ => (self.partitions.len() == 1).then_some(0),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Alignment, Column};
 use crate::array::Keys;
-use crate::stored::{Cells, Checksum};
+use crate::stored::Cells;
 
 /// Columns that share one list of ids.
 ///
@@ -58,6 +58,8 @@ pub struct Run {
     pub cells: Vec<Option<Cells>>,
     /// Where the rows are grouped by `id mod n`, the `n + 1` row numbers at which groups start and end.
     pub bucket_starts: Option<Box<Cells>>,
+    /// Whether the ids should be stored in ascending order. That only speeds up a search.
+    pub is_sorted: bool,
     /// Whether a restore finds these rows by their partition's name, and so cannot move them to another.
     pub is_bound_by_name: bool,
 }
@@ -108,6 +110,7 @@ impl Run {
             keys,
             cells,
             bucket_starts: None,
+            is_sorted: false,
             is_bound_by_name: false,
         }
     }
@@ -169,7 +172,8 @@ impl Store {
     /// Whether the index gives each run's ids the same length and checksum as those of `other`.
     pub(crate) fn has_checksums_of(&self, other: &Store) -> bool {
         let sum = |run: &Run| Some((run.partition, run.layer, run.rows(), run.keys.segment()?.checksum));
-        let same = |(a, b)| sum(a) == sum(b) && matches!(sum(a), Some((.., Checksum::Masked(_))));
+        let same =
+            |(a, b)| sum(a) == sum(b) && sum(a).is_some_and(|(.., checksum)| checksum.stated().is_some());
         self.runs.len() == other.runs.len() && self.runs.iter().zip(&other.runs).all(same)
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Column, IdKind, Partition, Rule, Table};
 use crate::array::DType;
-use crate::stored::{Cells, Integrity, Ledger};
+use crate::stored::{Cells, Ledger};
 use crate::{Error, text};
 
 /// A table without the means to read it.
@@ -146,7 +146,8 @@ pub struct SegmentSummary {
 impl SegmentSummary {
     /// Describes `cells`.
     pub fn of(column: String, origin: Option<String>, cells: &Cells, ledger: &Ledger) -> Self {
-        let (segment, integrity): (_, Integrity) = (cells.segment(), ledger.of(cells));
+        let segment = cells.permuted().map_or(cells, |permuted| &permuted.base).segment();
+        let integrity = ledger.of(cells);
         Self {
             column,
             origin,

@@ -58,6 +58,26 @@ impl Tensor {
         Self { name, dtype, shape: Vec::new(), hashed: false, unmerged: false, slices }
     }
 
+    /// A tensor that is stored whole.
+    pub(crate) fn whole(name: Arc<str>, shape: &[u64], cells: Cells) -> Self {
+        Self::of_slices(name, cells.dtype, shape, vec![StoredSlice::whole(shape, cells)])
+    }
+
+    /// A tensor of `slices`, which are in any order. One without elements needs none.
+    pub(crate) fn of_slices(
+        name: Arc<str>,
+        dtype: DType,
+        shape: &[u64],
+        mut slices: Vec<StoredSlice>,
+    ) -> Self {
+        if shape.contains(&0) {
+            slices = vec![StoredSlice::whole(shape, Cells::empty(dtype))];
+        }
+        let mut tensor = Self { name, dtype, shape: shape.to_vec(), hashed: false, unmerged: false, slices };
+        tensor.order_slices();
+        tensor
+    }
+
     /// The number of elements.
     pub fn elements(&self) -> u64 {
         self.shape.iter().product()

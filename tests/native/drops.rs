@@ -96,6 +96,18 @@ fn alone(contents: &[Content]) -> BTreeSet<BTreeSet<Content>> {
     page.checkpoints()
 }
 
+#[test]
+fn saves_with_the_same_names_stay_apart_and_a_late_index_joins() {
+    let [first, second] =
+        ["dcp/torch_2_14/checkpoint", "dcp/torch_2_6/checkpoint"].map(|case| contents(&fixture(case)));
+    let page = Page::default();
+    page.drop(&first[1..]);
+    page.drop(&first[..1]);
+    assert_eq!(page.checkpoints(), BTreeSet::from([BTreeSet::from_iter(first.clone())]));
+    page.drop(&second);
+    assert_eq!(page.checkpoints(), &alone(&first) | &alone(&second));
+}
+
 fn inside(folder: &str, contents: &[Content]) -> Vec<Content> {
     contents.iter().map(|(path, bytes)| (format!("{folder}{path}"), bytes.clone())).collect()
 }

@@ -1,7 +1,7 @@
 //! Inputs that the fuzzers once found, and checkpoints that declare absurd things.
 
 #[path = "../../fuzz/targets/mod.rs"]
-mod targets;
+pub mod targets;
 
 #[test]
 fn fuzz_seeds_reach_the_parsers() {

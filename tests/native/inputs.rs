@@ -92,7 +92,7 @@ fn other_formats_are_named() {
     let cases: [(&str, &[u8], &str); 8] = [
         ("run.tgz", b"\x1f\x8b\x08", "an archive"),
         ("run.zip", b"PK\x03\x04model.ckpt-1.index", "an archive"),
-        ("pytorch_model.bin", b"PK\x03\x04archive/data.pkl", "PyTorch"),
+        ("pytorch_model", b"PK\x03\x04archive/data.pkl", "PyTorch"),
         ("weights", b"\x40\0\0\0\0\0\0\0{\"a\":{}}", "safetensors"),
         ("model.weights.h5", b"\x89HDF\r\n\x1a\n", "HDF5"),
         ("model.keras", b"PK\x03\x04metadata.json", "Keras"),

@@ -22,6 +22,8 @@ mod model;
 mod naive;
 mod panics;
 mod properties;
+mod pytorch;
+mod pytorch_faults;
 mod reading;
 mod remote;
 mod runs;

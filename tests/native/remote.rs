@@ -68,6 +68,27 @@ fn fixtures_read_the_same_by_url() {
 
 #[test]
 #[ignore = "needs nginx and rclone"]
+fn pytorch_saves_read_the_same_by_url() {
+    let root = fixture("");
+    let (nginx, s3) = (servers::nginx(&root), servers::s3(&root));
+    let (http, mut differing) = (format!("http://127.0.0.1:{}/", nginx.port), Vec::new());
+    for (case, path, _) in crate::pytorch::all(&["dcp", "torch-save", "safetensors", "torchrec", "recis"]) {
+        let expected = facts(&run(&["--json", "ls", &path]), &root);
+        let stored = run_against(s3.port, &[], &["--json", "ls", &path.replace(&root, "s3://")]);
+        assert_eq!(facts(&stored, "s3://"), expected, "{case}");
+        let probed = run_against(nginx.port, &[], &["--json", "ls", &path.replace(&root, &http)]);
+        if probed.status == 2 || facts(&probed, &http) != expected {
+            differing.push(case);
+        }
+    }
+    // Neither has an index under a name that can be asked for.
+    assert_eq!(differing, ["safetensors/dcp_chunks", "recis/interrupted"]);
+    let newest = run_against(nginx.port, &[], &["--json", "ls", &format!("{http}recis/two_steps/run")]);
+    assert_eq!(newest.json()["step"], 10);
+}
+
+#[test]
+#[ignore = "needs nginx and rclone"]
 fn a_prefix_or_any_file_opens_its_checkpoint() {
     let root = fixture("tfra");
     let (nginx, s3) = (servers::nginx(&root), servers::s3(&root));

@@ -2,9 +2,22 @@
 
 use std::fs;
 
-use crate::common::{cases, fixture, path, run, scratch_copy};
+use crate::common::{cases, fixture, get, path, run, scratch_copy};
 use crate::servers::{FAMILIES, run_against};
 use crate::serving::Serving;
+
+#[test]
+fn pytorch_saves_are_served_without_their_neighbours() {
+    let dir = scratch_copy("torchrec/tzrec_two_steps");
+    std::fs::write(path(&dir, "paths.pth"), "/home/me/secret").unwrap();
+    let server = Serving::start(&[&path(&dir, "")]);
+    let names = server.names();
+    assert!(names.len() == 14 && names.iter().all(|name| name.starts_with("model.ckpt-")), "{names:?}");
+    assert_eq!(
+        get(&server.link, "track_id_emb", &["42", "7"]),
+        get(&path(&dir, ""), "track_id_emb", &["42", "7"])
+    );
+}
 
 const INDEX: &str = "model.ckpt-3.index";
 

@@ -14,7 +14,8 @@ use crate::json::json_form;
 pub struct ExportWeights {
     /// The checkpoint.
     pub at: At,
-    /// For a file each, the format of the tables; tensors are `.npy`. `None` is one `.npz`.
+    /// For a file each, the format of the tables; tensors are `.npy`. `None` is one `.npz`, and safetensors is one
+    /// file too.
     pub tables: Option<Format>,
     /// Whether to leave out what damage touches, rather than fail.
     pub salvage: bool,

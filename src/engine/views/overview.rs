@@ -13,8 +13,8 @@ use crate::{Result, synth};
 
 /// How many tables the box for ids offers. More would be slow to open; the sidebar reaches the rest.
 const MOST_OFFERED: usize = 200;
-/// How many findings the overview lists.
-const MOST_FINDINGS: usize = 200;
+/// How many findings, and how many values that are no tensors, the overview lists.
+const MOST_LISTED: usize = 200;
 
 /// Makes up the sample's files.
 #[derive(Serialize, Deserialize)]
@@ -62,6 +62,9 @@ pub struct Overview {
     pub findings: Vec<Finding>,
     pub unlisted_findings: usize,
     pub notes: Vec<String>,
+    /// The first of the values that are saved beside the tensors, and how many more there are.
+    pub metadata: Vec<(String, String)>,
+    pub unlisted_metadata: usize,
     /// The names of the data files that are not there.
     pub missing_files: Vec<String>,
     /// Whether it has an object graph.
@@ -97,9 +100,11 @@ impl Query for Open {
             table_count: tables.len(),
             tensor_count: checkpoint.items().count() - tables.len(),
             largest_tables: offered.collect(),
-            unlisted_findings: findings.len().saturating_sub(MOST_FINDINGS),
-            findings: findings.into_iter().take(MOST_FINDINGS).collect(),
+            unlisted_findings: findings.len().saturating_sub(MOST_LISTED),
+            findings: findings.into_iter().take(MOST_LISTED).collect(),
             notes: checkpoint.notes.clone(),
+            metadata: checkpoint.metadata.iter().take(MOST_LISTED).cloned().collect(),
+            unlisted_metadata: checkpoint.metadata.len().saturating_sub(MOST_LISTED),
             missing_files: checkpoint.missing_files().map(|file| file.name().into()).collect(),
             has_objects: !checkpoint.objects.nodes.is_empty(),
             has_graph: checkpoint.graph.is_some() || graph_pending || unreadable_graph,

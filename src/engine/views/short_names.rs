@@ -10,6 +10,11 @@ const ROOM: usize = 30;
 /// A last part up to this long, such as `kernel` or `Adam_1`, is always kept.
 const LONGEST_ENDING: usize = 16;
 
+/// What parts `name`: slashes in TensorFlow, and dots in PyTorch.
+fn separator(name: &str) -> &'static str {
+    if name.matches('.').count() > name.matches('/').count() { "." } else { "/" }
+}
+
 /// How many of the long names have each part.
 #[derive(serde::Serialize)]
 pub struct ShortNames(HashMap<String, usize>);
@@ -18,7 +23,7 @@ impl ShortNames {
     pub fn among<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let mut uses: HashMap<&str, usize> = HashMap::new();
         let long = names.into_iter().map(short_name).filter(|name| name.chars().count() > ROOM);
-        for part in long.flat_map(|name| name.split('/')) {
+        for part in long.flat_map(|name| name.split(separator(name))) {
             *uses.entry(part).or_default() += 1;
         }
         Self(uses.into_iter().filter(|(_, uses)| *uses > 1).map(|(part, uses)| (part.into(), uses)).collect())
@@ -26,7 +31,8 @@ impl ShortNames {
 
     /// `name`, with `…` for the commonest of its parts, as far as it takes to fit. The rarest always stay.
     pub fn of(&self, name: &str) -> String {
-        let mut parts: Vec<&str> = short_name(name).split('/').collect();
+        let name = short_name(name);
+        let mut parts: Vec<&str> = name.split(separator(name)).collect();
         let uses: Vec<usize> = parts.iter().map(|part| self.0.get(*part).copied().unwrap_or(1)).collect();
         let ending = parts.last().is_some_and(|last| last.len() <= LONGEST_ENDING);
         let inner = &uses[..uses.len() - usize::from(ending)];
@@ -36,7 +42,7 @@ impl ShortNames {
         loop {
             let mut shown = parts.clone();
             shown.dedup_by(|a, b| *a == "…" && *b == "…");
-            let label = shown.join("/");
+            let label = shown.join(separator(name));
             // Each try copies the name, so one with absurdly many parts is left whole.
             const MOST_PARTS: usize = 64;
             match common.pop() {

@@ -6,18 +6,19 @@ pub mod sizes;
 pub mod slots;
 pub mod tree;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use aliases::Aliases;
 use slots::Slots;
 
-use super::discover::{Candidate, Folder};
+use super::discover::{Candidate, Folder, Form};
 use super::found::{Found, TensorKind, Types};
 use super::tensorflow::bundle::VARIABLE_VALUE;
 use super::tensorflow::model::sparse::Sparse;
 use super::tensorflow::model::tracked::Tracked;
-use super::{Bundle, Graph, tensorflow, vocabulary};
+use super::{Bundle, Graph, saves, tensorflow, vocabulary};
 use crate::problem::Problem;
 use crate::storage::File;
 use crate::stored::Reader;
@@ -56,6 +57,12 @@ pub struct Checkpoint {
     pub(crate) gathered: BTreeSet<String>,
     /// Its sparse tensors, sorted by name.
     pub sparse: Vec<Sparse>,
+    /// The values that are saved beside its tensors, such as a learning rate: their names, and each as text.
+    pub metadata: Vec<(String, String)>,
+    /// What a restore does with faults in its tensors.
+    pub(crate) outcomes: Outcomes,
+    /// Whether dots part its names, as slashes do.
+    pub(crate) has_dotted_names: bool,
     /// The files of its own that ckptscope cannot read.
     pub unread_files: Vec<String>,
     /// Its graph, if that was given.
@@ -74,7 +81,10 @@ impl Checkpoint {
         candidate: &Candidate,
         options: &OpenOptions,
     ) -> Result<Self> {
-        tensorflow::open::checkpoint(reader, folder, candidate, options).await
+        match &candidate.form {
+            Form::Saves(saves) => Box::pin(saves::open(reader, folder, candidate, saves, options)).await,
+            _ => tensorflow::open::checkpoint(reader, folder, candidate, options).await,
+        }
     }
 
     /// A checkpoint with nothing but the tensors of `bundle`, and what has been `found` among them.
@@ -90,6 +100,9 @@ impl Checkpoint {
             slots: Slots::default(),
             gathered: BTreeSet::new(),
             sparse: Vec::new(),
+            metadata: Vec::new(),
+            outcomes: Outcomes::default(),
+            has_dotted_names: false,
             unread_files: Vec::new(),
             graph: None,
             problems: found.problems,
@@ -118,7 +131,7 @@ impl Checkpoint {
             }
             _ => None,
         };
-        table.map(|table| table.restore.outcomes.clone()).unwrap_or_default()
+        table.map_or(&self.outcomes, |table| &table.restore.outcomes).clone()
     }
 
     /// The tables, then those tensors.
@@ -190,14 +203,19 @@ impl Checkpoint {
         })
     }
 
+    /// `name` with a slash between each two of its parts.
+    pub(crate) fn as_path<'a>(&self, name: &'a str) -> Cow<'a, str> {
+        if self.has_dotted_names { name.replace('.', "/").into() } else { name.into() }
+    }
+
     /// The one table, or failing any the one tensor, that has `short` as whole segments of its name, as
     /// `input_layer/user_id` has `user_id`. `None` if `short` is a name itself, or may be one that is lost.
     pub fn completed(&self, short: &str) -> Option<&str> {
         if self.item(short).is_ok() || self.sparse_named(short).is_some() || !self.bundle.gaps.is_empty() {
             return None;
         }
-        let inner = format!("/{short}/");
-        let has_it = |name: &str| format!("/{name}/").contains(&inner);
+        let inner = format!("/{}/", self.as_path(short));
+        let has_it = |name: &str| format!("/{}/", self.as_path(name)).contains(&inner);
         let fits = |item: &Item<'_>| {
             let name = item.name();
             (has_it(name) || self.aliases.of(name).is_some_and(has_it)) && self.slots.held_by(name).is_none()

@@ -68,7 +68,7 @@ pub fn parts(table: &Table) -> Vec<(&Cells, Purpose)> {
                 let purpose = match column.role {
                     Role::Values => Purpose::Weights,
                     Role::Slot => Purpose::Optimizer,
-                    Role::Frequency | Role::Version | Role::Timestamp => Purpose::Ids,
+                    Role::Frequency | Role::Version | Role::Timestamp | Role::Eviction => Purpose::Ids,
                 };
                 Some((cells.as_ref()?, purpose))
             }));

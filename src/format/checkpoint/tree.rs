@@ -202,8 +202,8 @@ impl Builder<'_> {
     /// The node that `name` leads to. Scopes are made where there is none, if `make`.
     fn follow(&mut self, name: &str, make: bool) -> Option<usize> {
         let escaped = self.tree.tracked || name.contains("/.ATTRIBUTES/");
-        let mut segments =
-            short_name(name).splitn(DEEPEST_SCOPE, '/').filter(|segment| *segment != ".ATTRIBUTES");
+        let path = self.checkpoint.as_path(short_name(name));
+        let mut segments = path.splitn(DEEPEST_SCOPE, '/').filter(|segment| *segment != ".ATTRIBUTES");
         segments.try_fold(0, |parent, segment| {
             let segment = if escaped { unescape(segment) } else { segment.into() };
             let known = self.named.get(&(parent, segment.clone())).copied();

@@ -1,11 +1,13 @@
 //! Groups files into checkpoints and ranks them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::Folder;
+use crate::format::recis;
+use crate::format::saves::{self, Save};
 use crate::format::tensorflow::{self, names};
 use crate::storage::{File, Source, split_path};
 use crate::{Error, payload};
@@ -36,6 +38,8 @@ pub enum Form {
     V1(Vec<File>),
     /// TFRA side files with no bundle. The prefix is their folder.
     SideFiles,
+    /// The saves of a PyTorch stack. The prefix is their folder, or the one file.
+    Saves(Vec<Save>),
 }
 
 impl Candidate {
@@ -51,7 +55,18 @@ impl Candidate {
 
     /// Whether its save came to an end.
     pub fn is_finished(&self) -> bool {
-        !matches!(self.form, Form::Parts(_))
+        match &self.form {
+            Form::Saves(saves) => saves.iter().all(Save::is_finished),
+            form => !matches!(form, Form::Parts(_)),
+        }
+    }
+
+    /// The path of the file without which nothing of it can be read.
+    pub(crate) fn index_path(&self) -> String {
+        match &self.form {
+            Form::Saves(saves) => saves[0].index_path(),
+            _ => format!("{}.index", self.prefix),
+        }
     }
 
     /// Whether `earlier`, which comes before it in its run, is a step that it can be compared with.
@@ -78,12 +93,18 @@ impl Candidate {
 
     /// All its files.
     pub fn files<'a>(&'a self, folder: &'a Folder) -> Vec<&'a File> {
-        self.bundle_files(folder)
+        match &self.form {
+            Form::Saves(saves) => saves.iter().flat_map(|save| save.files(folder)).collect(),
+            _ => self.bundle_files(folder),
+        }
     }
 
     /// Whether the file at `path` is one of its own.
     pub(super) fn owns(&self, folder: &Folder, path: &str) -> bool {
-        self.owns_in_bundle(folder, path)
+        match &self.form {
+            Form::Saves(_) => self.files(folder).iter().any(|file| *file.path == *path),
+            _ => self.owns_in_bundle(folder, path),
+        }
     }
 }
 
@@ -94,17 +115,34 @@ pub(super) async fn find(
     unread: &mut Vec<(String, Error)>,
 ) -> Vec<Candidate> {
     let mut newest = BTreeSet::new();
-    let files: Vec<&File> = folder.files().iter().collect();
+    let saves = saves::find::candidates(source, folder).await;
+    // Their names can look like TensorFlow's.
+    let taken: HashSet<&File> = saves.iter().flat_map(|candidate| candidate.files(folder)).collect();
+    let files: Vec<&File> = folder.files().iter().filter(|file| !taken.contains(file)).collect();
     let mut found = tensorflow::candidates::find(source, folder, &files, &mut newest, unread).await;
+    for place in BTreeSet::from_iter(saves.iter().map(|candidate| split_path(&candidate.prefix).0)) {
+        if let Some(state) = folder.file(&format!("{place}checkpoint")) {
+            let steps = recis::listed_steps(source, state).await.unwrap_or_default();
+            newest.extend(steps.first().map(|step| format!("{place}{step}")));
+        }
+    }
+    found.extend(saves);
     found.sort_by(|a, b| rank(a, &newest).cmp(&rank(b, &newest)).then_with(|| by_name(b, a)));
     tensorflow::candidates::apply_deltas(found, &newest)
 }
 
-/// Finished saves first; among those, the shallowest, the one that its state file names, the latest step.
+/// TensorFlow's first, and single files last, since a run's folder often has a stray one. Then finished saves; among
+/// those the shallowest, the one that its state file names, the latest step, and the model itself.
 fn rank(candidate: &Candidate, newest: &BTreeSet<String>) -> impl Ord {
-    let lesser = matches!(candidate.form, Form::Parts(_) | Form::SideFiles) || candidate.is_delta();
+    let stack = match &candidate.form {
+        Form::Saves(saves) if saves[0].place.len() < candidate.prefix.len() => 2,
+        Form::Saves(_) => 1,
+        _ => 0,
+    };
+    let lesser = !candidate.is_finished() || candidate.form == Form::SideFiles || candidate.is_delta();
     let depth = candidate.prefix.matches('/').count();
-    (lesser, depth, !newest.contains(&candidate.prefix), Reverse(candidate.step))
+    let is_extra = stack > 0 && !split_path(&candidate.prefix).1.contains("model");
+    (stack, lesser, depth, !newest.contains(&candidate.prefix), Reverse(candidate.step), is_extra)
 }
 
 fn by_name(a: &Candidate, b: &Candidate) -> std::cmp::Ordering {

@@ -1,5 +1,7 @@
-//! Recognises files that are not TensorFlow checkpoints, to say what to do with them.
+//! Recognises files that are not checkpoints that can be read, to say what to do with them.
 
+use crate::format::{safetensors, torch};
+use crate::problem::ProblemKind;
 use crate::storage::{File, Source, split_path};
 use crate::text;
 
@@ -40,6 +42,11 @@ impl StandIn {
             |word: &str| word.len() > LONGEST_WORD && word.contains(|c: char| c.is_ascii_digit());
         let words = start.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"-_%+".contains(c));
         Some(Self::Text(words.take_while(|word| !may_be_secret(word)).collect()))
+    }
+
+    /// The kind of problem that it is.
+    pub(crate) fn kind(&self) -> ProblemKind {
+        if matches!(self, Self::LfsPointer) { ProblemKind::LfsPointer } else { ProblemKind::NotData }
     }
 
     /// What `file` is, if it is text.
@@ -90,16 +97,20 @@ pub(crate) fn identify(name: &str, head: &[u8]) -> Option<&'static str> {
     let msgpack_map = matches!(head, [0x81..=0x8f, 0xa1..=0xbf | 0xd9, ..] | [0xde, ..]);
     Some(if starts(&[LFS_MARK]) {
         LFS_POINTER
-    } else if zip && has(b"data.pkl") || starts(&[b"\x80\x02\x8a\x0a"]) || ends(&[".pt", ".pth"]) {
-        "a PyTorch file, which ckptscope does not read. Open it with torch.load or Netron"
+    } else if torch::save::is_one(head) {
+        "a PyTorch file under an unusual name. Give it the ending .pt"
     } else if ends(&[".keras"]) || zip && has(b"metadata.json") && has(b"keras_version") {
         "a Keras archive. Load it with keras.saving.load_model and call model.export to get a SavedModel"
     } else if starts(&[b"\x89HDF\r\n\x1a\n"]) || ends(&[".h5", ".hdf5"]) {
         "an HDF5 file, as Keras writes. Open it with h5py, or load the model and save it with tf.train.Checkpoint"
-    } else if ends(&[".safetensors"]) || head.get(4..10) == Some(b"\0\0\0\0{\"") {
-        "a safetensors file, which ckptscope does not read. Open it with the safetensors library or Netron"
+    } else if safetensors::is_one(head) {
+        "a safetensors file under an unusual name. Give it the ending .safetensors"
     } else if starts(&[b"{\"block_index\"", b"{\"file_index\""]) {
-        "an index of RecIS, which ckptscope does not read. Open the files that it names with the safetensors library"
+        "an index of RecIS. Add tensorkey.json and the .safetensors files of its folder"
+    } else if name == ".snapshot_metadata" {
+        "the index of a TorchSnapshot, which ckptscope does not read. Restore it, and save it with torch.distributed.checkpoint"
+    } else if name == "checkpoint" && starts(&[b"ckpt_"]) {
+        "RecIS's list of saves. Open the folder that holds it"
     } else if ends(&["_checkpoint_metadata", "manifest.ocdbt", ".zarray", ".msgpack"])
         || name.starts_with("checkpoint") && msgpack_map
     {

@@ -111,9 +111,13 @@ fn standing_alone<'a>(candidate: &'a Candidate, folder: &Folder) -> Result<&'a C
     Ok(candidate)
 }
 
-/// Other programs write `.index` files too. A damaged one still counts if it has data files.
+/// Other programs write `.index` and `.pth` files too. A damaged index still counts if it has data files.
 async fn is_genuine(source: &dyn Source, folder: &Folder, candidate: &Candidate) -> bool {
-    let Form::Bundle(index) = &candidate.form else { return true };
+    let index = match &candidate.form {
+        Form::Bundle(index) => index,
+        Form::Saves(saves) => return saves[0].is_genuine(source).await,
+        _ => return true,
+    };
     let footer = index.size.saturating_sub(sstable::FOOTER_BYTES)..index.size;
     !folder.shards_of(&candidate.prefix).is_empty()
         || source.read(index, footer).await.is_ok_and(|footer| sstable::has_magic(&footer))

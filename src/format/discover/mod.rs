@@ -20,6 +20,11 @@ use super::tensorflow::state;
 use crate::storage::{File, Listing, Source, split_path};
 use crate::{Error, Result, error, text};
 
+/// Whether the name of the file at `path` is that of an index or of stored data, in any format.
+pub(crate) fn is_index_or_data(path: &str) -> bool {
+    names::is_index_or_data(path) || super::saves::find::is_index_or_data(split_path(path).1)
+}
+
 /// A set of files, and the checkpoints in it.
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -64,8 +69,10 @@ impl Folder {
         let beside = split_path(&candidate.prefix).0;
         let model = candidate.saved_model().unwrap_or(beside);
         let concerns = |path: &str| {
-            let has_prefix =
-                path.strip_prefix(&candidate.prefix).is_some_and(|rest| rest.starts_with(['.', '-']));
+            let has_prefix = path.strip_prefix(&candidate.prefix).is_some_and(|rest| {
+                rest.starts_with(['.', '-'])
+                    || rest.starts_with('/') && matches!(candidate.form, Form::Saves(_))
+            });
             let first = |folder: &str| path.strip_prefix(folder)?.split('/').next();
             has_prefix
                 || first(beside).is_some_and(|name| name.starts_with(names::TFRA_FOLDER))

@@ -52,12 +52,13 @@ pub(super) async fn explain(source: &dyn Source, files: &[File]) -> Error {
             );
         }
     }
-    let expected = "Expected a .index file with its .data-* files, or a folder that holds them";
+    let expected = "Expected a .index file with its .data-* files, a .metadata file with its .distcp files, a .pt or .safetensors \
+ file, or a folder that holds them";
     match &largest.iter().map(|file| file.name()).collect::<Vec<_>>()[..] {
         [] => error!(NotFound, "Found no files, so no checkpoint. {expected}"),
-        [only] => error!(NotFound, "{only} is not a TensorFlow checkpoint. {expected}"),
+        [only] => error!(NotFound, "{only} is not a checkpoint. {expected}"),
         names => {
-            error!(NotFound, "Found no TensorFlow checkpoint among {}. {expected}", text::examples(names))
+            error!(NotFound, "Found no checkpoint among {}. {expected}", text::examples(names))
         }
     }
 }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Candidate, Discovery, Folder, names, state};
+use super::{Candidate, Discovery, Folder, Form, names, state};
 use crate::storage::http::{
     Address, Failure, OVERLAP, Remote, Transport, WINDOW_BYTES, Wanted, ignores_range, is_in_store, is_url,
     served,
 };
 use crate::storage::{File, Listing, split_path};
-use crate::{Error, Result, bail, error, limits};
+use crate::{Error, Result, bail, error, limits, text};
 
 /// An index or state file up to this size comes whole with the answer that it exists.
 const PEEK_BYTES: u64 = 256 << 10;
@@ -81,6 +81,12 @@ impl<'a, T: Transport> Probe<'a, T> {
             ["variables/variables", "variables", "model.ckpt"].map(|name| format!("{folder}{name}.index"));
         self.ask([states(&folder), indexes.into()].concat()).await?;
         self.steps().await?;
+        if self.found.keys().all(|found| found.ends_with("/checkpoint")) {
+            // Of the guesses, only those for TensorFlow's files tell that a server refuses.
+            let refusals = self.refused.len();
+            folder = self.saves(path).await?;
+            self.refused.truncate(refusals);
+        }
         if !self.found.is_empty() {
             return Ok((self.found.into_values().collect(), folder));
         }
@@ -96,8 +102,27 @@ impl<'a, T: Transport> Probe<'a, T> {
         bail!(
             NotFound,
             "{path}: the server answered 404 for an index, a `checkpoint` file and a SavedModel there. Check the \
-             spelling. Plain HTTP has no listing, so give the URL of a .index file, or run `ckptscope serve` on the host"
+             spelling. Plain HTTP has no listing, so give the URL of an index file, or run `ckptscope serve` on the host"
         )
+    }
+
+    pub async fn folder(&self) -> Folder {
+        Folder::scan(self.remote, self.found.values().cloned().collect::<Vec<_>>()).await
+    }
+
+    /// What the server's answers leave open.
+    pub fn doubts(&self) -> impl Iterator<Item = String> {
+        let refused: Vec<&str> = self.refused.iter().map(|(path, _)| split_path(path).1).collect();
+        let refused = self.refused.first().map(|(_, reason)| {
+            format!(
+                "Taken as absent, because the server would not say: {}. {reason}",
+                text::examples(&refused)
+            )
+        });
+        let unversioned = self.found.values().any(|file| file.size > 0 && file.version == 0).then(|| {
+            "The server sends no ETag or Last-Modified, so only sizes and checksums can show a replaced file.".into()
+        });
+        refused.into_iter().chain(unversioned)
     }
 
     /// Looks for the steps that the state files name.
@@ -215,9 +240,12 @@ impl<T: Transport> Remote<T> {
         folder: &Folder,
         candidate: &Candidate,
     ) -> Result<Option<(Folder, Vec<String>)>> {
-        if is_listed(&candidate.prefix) {
+        if is_listed(&candidate.index_path()) {
             return Ok(None);
         }
-        Probe::new(self).siblings(folder, candidate).await.map(Some)
+        match &candidate.form {
+            Form::Saves(saves) => Probe::new(self).data_of_saves(folder, saves).await.map(Some),
+            _ => Probe::new(self).siblings(folder, candidate).await.map(Some),
+        }
     }
 }

@@ -48,7 +48,7 @@ pub(crate) fn indexes(candidate: &Candidate) -> &[File] {
     match &candidate.form {
         Form::Bundle(index) => std::slice::from_ref(index),
         Form::Parts(indexes) => indexes,
-        Form::V1(_) | Form::SideFiles => &[],
+        Form::V1(_) | Form::SideFiles | Form::Saves(_) => &[],
     }
 }
 

@@ -32,7 +32,7 @@ pub(super) async fn bundle(
         },
         Form::Parts(indexes) => Bundle::open_parts(source, folder, indexes).await?,
         Form::V1(files) => Bundle::open_v1(source, files).await?,
-        Form::SideFiles => Bundle::default(),
+        Form::SideFiles | Form::Saves(_) => Bundle::default(),
     };
     if let Form::Parts(files) | Form::V1(files) = &candidate.form {
         find_missing_parts(files, &mut bundle)?;

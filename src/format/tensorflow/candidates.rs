@@ -39,6 +39,9 @@ impl Candidate {
 
     /// The file that holds its graph, if there is one.
     pub(crate) fn graph_file<'a>(&self, folder: &'a Folder) -> Option<&'a File> {
+        if matches!(self.form, Form::Saves(_)) {
+            return None;
+        }
         let meta = |prefix: &str| folder.file(&format!("{prefix}.meta"));
         let saved_model = || folder.file(&format!("{}saved_model.pb", self.saved_model()?));
         meta(&self.prefix).or_else(|| meta(names::split_copy_mark(&self.prefix).0)).or_else(saved_model)
@@ -52,8 +55,10 @@ impl Candidate {
     /// The TFRA side files that would belong to it, and whether their folder is named for its step alone.
     pub fn side_files<'a>(&self, folder: &'a Folder) -> (Vec<&'a File>, bool) {
         let inside = |place: String| folder.side_files_in(&place);
-        if self.form == Form::SideFiles {
-            return (inside(self.prefix.clone()), true);
+        match self.form {
+            Form::SideFiles => return (inside(self.prefix.clone()), true),
+            Form::Saves(_) => return (Vec::new(), true),
+            _ => {}
         }
         let beside = split_path(&self.prefix).0;
         let of_step = self
@@ -112,7 +117,7 @@ impl Candidate {
         let listed = match &self.form {
             Form::Bundle(index) => std::slice::from_ref(index),
             Form::Parts(files) | Form::V1(files) => files,
-            Form::SideFiles => &[],
+            Form::SideFiles | Form::Saves(_) => &[],
         };
         let beside = folder.starting_with(&format!("{}-", self.prefix));
         let record = format!("{}.index", names::SSD_RECORD);
@@ -136,7 +141,7 @@ impl Candidate {
             Form::Bundle(_) => folder.shards_of(&self.prefix).into_values().any(is),
             Form::Parts(_) => path.strip_prefix(&self.label).is_some_and(|rest| rest.starts_with('/')),
             Form::V1(files) => files.iter().any(is),
-            Form::SideFiles => false,
+            Form::SideFiles | Form::Saves(_) => false,
         };
         let ssd = path.contains(names::SSD_RECORD) || path.contains(names::SSD_FOLDER);
         holds_tensors

@@ -14,7 +14,7 @@ use crate::format::tensorflow::names::{self, Shard};
 use crate::storage::http::Transport;
 use crate::storage::{File, Source, split_path};
 use crate::stored::Layout;
-use crate::{Result, limits, text};
+use crate::{Result, limits};
 
 /// With more EmbeddingVariable parts than this, a table's first part stands for all in the search for SSD rows.
 const MOST_PARTS: usize = 256;
@@ -69,10 +69,6 @@ impl<T: Transport> Probe<'_, T> {
         }
         notes.extend(self.doubts());
         Ok((self.folder().await, notes))
-    }
-
-    async fn folder(&self) -> Folder {
-        Folder::scan(self.remote, self.found.values().cloned().collect::<Vec<_>>()).await
     }
 
     /// Reads `indexes` with the files found so far. One that is damaged is left for opening to report.
@@ -169,21 +165,6 @@ impl<T: Transport> Probe<'_, T> {
         Ok(Some(format!(
             "Side files were looked for as written by up to {MOST_RANKS} processes, and none was found."
         )))
-    }
-
-    /// What the server's answers leave open.
-    fn doubts(&self) -> impl Iterator<Item = String> {
-        let refused: Vec<&str> = self.refused.iter().map(|(path, _)| split_path(path).1).collect();
-        let refused = self.refused.first().map(|(_, reason)| {
-            format!(
-                "Taken as absent, because the server would not say: {}. {reason}",
-                text::examples(&refused)
-            )
-        });
-        let unversioned = self.found.values().any(|file| file.size > 0 && file.version == 0).then(|| {
-            "The server sends no ETag or Last-Modified, so only sizes and checksums can show a replaced file.".into()
-        });
-        refused.into_iter().chain(unversioned)
     }
 }
 

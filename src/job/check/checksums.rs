@@ -7,7 +7,7 @@ use crate::format::Checkpoint;
 use crate::problem::{Problem, ProblemKind};
 use crate::rows::verify;
 use crate::run::Context;
-use crate::stored::{Cells, Integrity, Layout};
+use crate::stored::{Cells, Checksum, Integrity, Layout};
 use crate::text;
 
 /// Past this many, failed segments are only counted.
@@ -63,6 +63,8 @@ pub(super) async fn examine(context: &Context, checkpoint: &Checkpoint, checksum
     let mut seen = HashSet::new();
     let mut said = HashSet::new();
     let mut unsummed = BTreeSet::new();
+    // The files that hold their own checksums, which say nothing of the index.
+    let mut self_checked = HashSet::new();
     // For each file, how many of its segments fail, and how many it has.
     let mut files: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
     for NamedCells { cells, name, column, partition } in pieces {
@@ -84,6 +86,9 @@ pub(super) async fn examine(context: &Context, checkpoint: &Checkpoint, checksum
         };
         if !seen.insert((&*segment.data.file.path, segment.offset, segment.len)) {
             continue;
+        }
+        if let Checksum::Zip(_) = segment.checksum {
+            self_checked.insert(&*segment.data.file.path);
         }
         let (failed, all) = files.entry(&segment.data.file.path).or_default();
         *all += 1;
@@ -134,8 +139,9 @@ pub(super) async fn examine(context: &Context, checkpoint: &Checkpoint, checksum
         });
     }
     // Stray damage hits a segment or two. Most of a file failing at once is another file.
-    for (path, (failed, all)) in
-        files.into_iter().filter(|(_, (failed, all))| *failed >= 2 && failed * 2 > *all)
+    for (path, (failed, all)) in files
+        .into_iter()
+        .filter(|(path, (failed, all))| *failed >= 2 && failed * 2 > *all && !self_checked.contains(path))
     {
         let message = format!(
             "{failed} of the {all} segments in {path} fail their checksums, so it and the index seem to come from different saves"
@@ -151,13 +157,11 @@ pub(super) async fn examine(context: &Context, checkpoint: &Checkpoint, checksum
             .map(super::unreadable),
     );
     if checksums_only {
-        report
-            .unread
-            .extend(unsummed.iter().map(|name| format!("{name} in side files that have no checksums")));
+        report.unread.extend(unsummed.iter().map(|name| format!("{name} in files that have no checksums")));
     }
     if !unsummed.is_empty() {
         let message =
-            format!("the side files of {} have no checksums", text::counted(unsummed.len() as u64, "table"));
+            format!("the files of {} have no checksums", text::examples(&Vec::from_iter(&unsummed)));
         report.problems.push(Problem::info(
             ProblemKind::NoChecksums,
             message,

@@ -7,12 +7,19 @@ use crate::problem::{Problem, ProblemKind};
 use crate::rows::by_id::Homes;
 use crate::rows::repeats::{self, Repeats};
 use crate::rows::slot_ids::{self, SlotIds};
-use crate::rows::{Keep, buckets, misplaced, verify};
+use crate::rows::{Keep, buckets, misplaced, prepare, verify};
 use crate::run::Context;
-use crate::table::{Basis, ColumnAt, Table};
+use crate::table::{Basis, ColumnAt, IdKind, Rule, Table};
 use crate::{Result, text};
 
 pub(super) async fn examine(context: &Context, table: &Arc<Table>) -> Vec<Problem> {
+    if table.id_kind == IdKind::RowNumbers {
+        return Vec::new();
+    } else if table.has_permuted_ids()
+        && let Ok(ids) = prepare::for_scan(context, Arc::new(table.ids_as_stored())).await
+    {
+        return Box::pin(examine(context, &ids)).await;
+    }
     let mut problems = Vec::new();
     if !table.restore.reads_whole {
         problems.extend(outside_buckets(context, table).await);
@@ -79,8 +86,17 @@ async fn find(context: &Context, table: &Arc<Table>, problems: &mut Vec<Problem>
             .about(name),
         );
     }
+    if let Some((kept_by, when)) = &table.restore.keeps_by {
+        let dropped = misplaced::breaking(context, table, Some(*kept_by), Keep::Examples).await?;
+        if dropped.count > 0 {
+            let message = format!("a restore may drop {} of {name}", text::counted(dropped.count, "id"));
+            let problem = Problem::warning(ProblemKind::DroppedByRestore, message, when);
+            problems.push(with_rows(context, problem, table, table.primary(), &dropped).await);
+        }
+    }
     // Where every id is at home, equal ids are in one partition.
-    let is_correctly_routed = rule.is_some() && misplaced.count == 0 && table.overlaps().is_empty();
+    let is_correctly_routed =
+        rule.is_some_and(Rule::is_total) && misplaced.count == 0 && table.overlaps().is_empty();
     let homes = if is_correctly_routed { Homes::Verified } else { Homes::Untested };
     let repeats = repeats::find(context, table, 0, homes, Keep::Examples).await?;
     let has_repeats = repeats.surplus > 0;

@@ -79,6 +79,9 @@ impl CheckReport {
             [] => String::new(),
             ignored => format!(" Ignored: {}.", text::examples(ignored)),
         };
+        if self.verified_segments == 0 {
+            return format!("{found}.{unread}{ignored} No checksum vouches for any of it.");
+        }
         format!(
             "{found}.{unread}{ignored} Checksums match for {} in {}.",
             text::bytes(self.verified_bytes),
@@ -150,8 +153,7 @@ pub(crate) fn unopened(candidate: &Candidate, reason: Error) -> Result<CheckRepo
         return Err(reason);
     }
     let advice = "A restore fails, and without the index nothing in the data files can be read.";
-    let problem = Problem::error(ProblemKind::DamagedIndex, reason, advice)
-        .in_file(&format!("{}.index", candidate.prefix));
+    let problem = Problem::error(ProblemKind::DamagedIndex, reason, advice).in_file(&candidate.index_path());
     Ok(CheckReport {
         findings: vec![(&problem).into()],
         problems: vec![problem],

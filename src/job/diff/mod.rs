@@ -26,7 +26,7 @@ pub use outcome::{ColumnDiff, DiffList, Movement, Mover, TableDiff};
 pub use scale::Scale;
 use serde::{Deserialize, Serialize};
 use slices::Grid;
-pub use structure::{Change, ChangeKind, ItemPair, Structure};
+pub use structure::{Change, ChangeKind, ItemPair, Structure, metadata_changes};
 
 use super::select::{self, Condition, Measure};
 use crate::rows::by_id::{Groups, Homes, Plan, Side};

@@ -293,3 +293,22 @@ impl ItemPair {
         }
     }
 }
+
+/// How the values that are saved beside the tensors differ, if they do.
+pub fn metadata_changes(old: &Checkpoint, new: &Checkpoint) -> Option<String> {
+    let mut values: BTreeMap<&str, [&str; 2]> = BTreeMap::new();
+    for (side, checkpoint) in [old, new].into_iter().enumerate() {
+        checkpoint
+            .metadata
+            .iter()
+            .for_each(|(name, value)| values.entry(name).or_insert(["nothing"; 2])[side] = value);
+    }
+    let changed = values.into_iter().filter(|(_, [old, new])| old != new);
+    let changes = Vec::from_iter(changed.map(|(name, [old, new])| format!("{name} from {old} to {new}")));
+    (!changes.is_empty()).then(|| {
+        format!(
+            "Values that are no tensors have changed too, and are not counted: {}.",
+            text::examples(&changes)
+        )
+    })
+}

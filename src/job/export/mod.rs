@@ -11,6 +11,7 @@ mod numpy;
 mod parquet;
 mod request;
 mod rows;
+mod safetensors;
 mod sink;
 mod small;
 mod text;
@@ -130,6 +131,9 @@ impl ExportPlan {
             left_out: Vec::new(),
             _aligned: None,
         };
+        if export.request.format == Format::Safetensors {
+            safetensors::require_numbers(&export)?;
+        }
         export.set_damage_aside(context).await?;
         Ok(export)
     }

@@ -26,27 +26,36 @@ pub enum Format {
     /// The Embedding Projector's two TSV files.
     #[cfg_attr(all(feature = "cli", not(target_arch = "wasm32")), value(alias = "tsv"))]
     Projector,
+    /// safetensors, with an array for each column.
+    Safetensors,
 }
 
 impl Format {
     /// Every format.
-    pub const ALL: [Self; 6] = [Self::Parquet, Self::Npy, Self::Npz, Self::Jsonl, Self::Csv, Self::Projector];
+    pub const ALL: [Self; 7] =
+        [Self::Parquet, Self::Npy, Self::Npz, Self::Safetensors, Self::Jsonl, Self::Csv, Self::Projector];
 
     /// How its files' names end.
     pub fn ending(self) -> &'static str {
-        ["parquet", "npy", "npz", "jsonl", "csv", "tsv"][self as usize]
+        ["parquet", "npy", "npz", "jsonl", "csv", "tsv", "safetensors"][self as usize]
     }
 
     /// What to call it.
     pub fn label(self) -> &'static str {
-        ["Parquet", "NumPy .npy", "NumPy .npz", "JSON Lines", "CSV", "Embedding Projector"][self as usize]
+        ["Parquet", "NumPy .npy", "NumPy .npz", "JSON Lines", "CSV", "Embedding Projector", "safetensors"]
+            [self as usize]
     }
 
-    /// Its type that holds every value of `dtype` exactly. Outside NumPy, a complex number is two such values.
+    /// Its type that holds every value of `dtype` exactly. A complex number that it lacks is two such values.
     pub fn holding(self, dtype: DType) -> DType {
         use DType as D;
         match dtype {
             D::Float16 | D::Complex64 | D::Complex128 if matches!(self, Self::Npy | Self::Npz) => dtype,
+            D::Float16 | D::BFloat16 | D::Float8E4M3Fn | D::Float8E5M2 | D::Complex64
+                if self == Self::Safetensors =>
+            {
+                dtype
+            }
             D::Float64 | D::Complex128 => D::Float64,
             narrow if narrow.is_float() || narrow.is_complex() => D::Float32,
             D::Int2 | D::Int4 | D::QInt8 => D::Int8,

@@ -1,11 +1,11 @@
-//! Every weight of a model, in one `.npz` or in a folder.
+//! Every weight of a model, in one `.npz`, in one safetensors file or in a folder.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ExportOptions, ExportPlan, Format, Naming, Sink, fields};
+use super::{ExportOptions, ExportPlan, ExportReport, FileWriter, Format, Naming, Sink, fields, safetensors};
 use crate::format::{Checkpoint, short_name};
 use crate::rows::Selection;
 use crate::run::Context;
@@ -27,6 +27,14 @@ pub struct WeightsReport {
     pub left_out: Vec<String>,
 }
 
+impl WeightsReport {
+    fn add(&mut self, table: &Table, called: String, written: ExportReport) {
+        self.integrity = self.integrity.clone().and(written.integrity);
+        self.left_out.extend(written.left_out.iter().map(|lost| format!("{}: {lost}", table.shown_name())));
+        self.written.push((table.name.clone(), called));
+    }
+}
+
 /// One file, or one group of arrays.
 struct Part {
     table: Arc<Table>,
@@ -38,7 +46,8 @@ struct Part {
 /// Writes the tables and weights of `checkpoint`, without optimizer state. For each of the `tied` matrices whose rows
 /// are not in the order of its values, it adds which value has which row.
 ///
-/// With `tables` as `None`, `sink` is the inside of one `.npz`. Otherwise it is a folder, and tables take that format.
+/// With `tables` as `None`, `sink` is the inside of one `.npz`. With safetensors it is one such file. Otherwise it
+/// is a folder, and tables take that format.
 pub async fn write_weights(
     context: &Context,
     checkpoint: &Checkpoint,
@@ -62,14 +71,16 @@ pub async fn write_weights(
     context
         .progress
         .expect(checkpoint.weights().map(|tensor| tensor.stored_bytes()).fold(0, u64::saturating_add));
-    let mut names = Names { taken: HashMap::new(), are_files: tables.is_some() };
+    let mut names =
+        Names { taken: HashMap::new(), are_files: tables.is_some() && format != Format::Safetensors };
+    let mut in_one_file = Vec::new();
     for Part { table, options, suffix } in
         parts(checkpoint, tied, &ExportOptions { format, salvage, ..ExportOptions::default() })
     {
         let plan = match ExportPlan::new(context, table.clone(), Selection::All, options.clone(), None).await
         {
             // Without its ids, an array that lacks some rows would have the others in the wrong places.
-            Ok(plan) if options.format == Format::Npy && !plan.left_out.is_empty() => {
+            Ok(plan) if options.tensor_shape.is_some() && !plan.left_out.is_empty() => {
                 Err(plan.left_out.join("; "))
             }
             Err(reason) if salvage && !reason.is_read_failure() => Err(reason.message),
@@ -83,6 +94,10 @@ pub async fn write_weights(
             }
         };
         let name = names.unique(&format!("{}{suffix}", short_name(table.shown_name())));
+        if format == Format::Safetensors {
+            in_one_file.push((name, plan));
+            continue;
+        }
         let file = format!("{name}.{}", options.format.ending());
         let prefix = format!("{name}/");
         let naming = if tables.is_none() && options.format == Format::Npz {
@@ -91,11 +106,32 @@ pub async fn write_weights(
             Naming::File(&file)
         };
         let written = plan.write_as(context, sink, naming).await?;
-        report.integrity = report.integrity.and(written.integrity);
-        report.left_out.extend(written.left_out.iter().map(|lost| format!("{}: {lost}", table.shown_name())));
-        report.written.push((table.name.clone(), if tables.is_some() { file } else { name }));
+        report.add(&table, if tables.is_some() { file } else { name }, written);
+    }
+    if format == Format::Safetensors {
+        write_safetensors(context, &in_one_file, sink, &mut report).await?;
     }
     Ok(report)
+}
+
+/// Its header needs all `plans`, each of which comes with its name, before any is written.
+async fn write_safetensors(
+    context: &Context,
+    plans: &[(String, ExportPlan)],
+    sink: &mut dyn Sink,
+    report: &mut WeightsReport,
+) -> Result<()> {
+    let mut members = Vec::new();
+    for (name, export) in plans {
+        let mut writer = FileWriter { export, context, notes: Vec::new() };
+        members.extend(writer.members(&export.windows, name, &format!("{name}/")).await?);
+    }
+    sink.start("").await?;
+    safetensors::write(context, sink, members).await?;
+    for (name, export) in plans {
+        report.add(&export.table, name.clone(), export.report(context, Vec::new()).await?);
+    }
+    Ok(())
 }
 
 fn parts<'a>(
@@ -115,7 +151,7 @@ fn parts<'a>(
     let tensors = checkpoint.weights().map(|tensor| {
         let alias = checkpoint.aliases.of(&tensor.name).map(String::from);
         let options = ExportOptions {
-            format: Format::Npy,
+            format: if options.format == Format::Safetensors { options.format } else { Format::Npy },
             tensor_shape: Some(tensor.shape.clone()),
             ..options.clone()
         };

@@ -4,7 +4,8 @@ use futures::StreamExt;
 
 use super::encode::{Chunk, Encode, Encoding, FieldCounts};
 use super::fields::{self, Field, Origin};
-use super::{ExportPlan, Format, METADATA, Sink, VECTORS, Zip, numpy, parquet, text};
+use super::{ExportPlan, Format, METADATA, Sink, VECTORS, Zip, numpy, parquet, safetensors, text};
+use crate::format::short_name;
 use crate::run::Context;
 use crate::table::Span;
 use crate::{Result, bail};
@@ -16,9 +17,9 @@ pub(super) struct FileWriter<'a> {
     pub notes: Vec<String>,
 }
 
-impl FileWriter<'_> {
+impl<'a> FileWriter<'a> {
     /// Writes the rows in `windows` as the file called `name`.
-    pub async fn file(&mut self, sink: &mut dyn Sink, name: &str, windows: &[Span]) -> Result<()> {
+    pub async fn file(&mut self, sink: &mut dyn Sink, name: &str, windows: &'a [Span]) -> Result<()> {
         let fields = &self.export.fields[..];
         let format = self.export.request.format;
         sink.start(if format == Format::Projector { VECTORS } else { name }).await?;
@@ -50,6 +51,10 @@ impl FileWriter<'_> {
                 }
                 None => Ok(()),
             },
+            Format::Safetensors => {
+                let members = self.members(windows, short_name(self.export.table.shown_name()), "").await?;
+                safetensors::write(self.context, sink, members).await
+            }
             Format::Npz => {
                 let mut zip = Zip::new(sink);
                 self.arrays(&mut zip, "", windows).await?;
@@ -66,9 +71,7 @@ impl FileWriter<'_> {
             if let Some(name) = missing
                 && let Origin::Column(at) = field.origin
             {
-                self.note(format!(
-                    "Some rows have no {name}. They hold zeros, and {name}.present marks the others."
-                ));
+                self.note_presence(&name);
                 sink.start(&format!("{prefix}{name}.present.npy")).await?;
                 self.array(sink, windows, &[Field::presence(at)]).await?;
             }
@@ -126,7 +129,7 @@ impl FileWriter<'_> {
     }
 
     /// Encodes the rows into `sink`, and gives what is known of each chunk, without its bytes.
-    async fn pass(
+    pub async fn pass(
         &self,
         sink: &mut dyn Sink,
         windows: &[Span],
@@ -181,6 +184,10 @@ impl FileWriter<'_> {
             bail!(Damaged, "{}: expected {} rows, but read {written}", table.name, rows.count());
         }
         Ok(chunks)
+    }
+
+    pub fn note_presence(&mut self, name: &str) {
+        self.note(format!("Some rows have no {name}. They hold zeros, and {name}.present marks the others."));
     }
 
     fn note(&mut self, note: String) {

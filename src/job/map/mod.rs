@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::array::Array;
 use crate::kernel::{self, Decoder, Real, Scatter, ScatterSums, with_numbers};
+use crate::rows::verify;
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
 use crate::table::{ColumnAt, Span, Table};
@@ -87,7 +88,7 @@ pub async fn components(context: &Context, table: &Arc<Table>) -> Result<Compone
     while let Some(part) = parts.next().await.transpose()? {
         scatter.merge(part);
     }
-    table.require_undamaged(&context.reader.ledger, &[column])?;
+    verify::after_scan(context, table, &[column]).await?;
     let Scatter { rows, non_finite, mean, products } = scatter;
     let total: f64 = products.iter().step_by(width as usize + 1).sum();
     if rows < 2 || total <= 0.0 {

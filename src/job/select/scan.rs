@@ -7,7 +7,7 @@ use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Matches, Measure, measures, unrecorded};
-use crate::rows::{Selection, batch};
+use crate::rows::{Selection, batch, verify};
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
 use crate::table::{ColumnAt, Span, Table};
@@ -84,7 +84,7 @@ pub(super) async fn select(
             Err(reason) => doubts.push(reason),
         }
     }
-    doubts.extend(table.require_undamaged(&context.reader.ledger, &columns).err());
+    doubts.extend(verify::after_scan(context, table, &columns).await.err());
     doubts.sort_by(|a, b| a.message.cmp(&b.message));
     doubts.dedup();
     all.best.sort_unstable();

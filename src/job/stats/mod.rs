@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tally::Tallier;
 pub(crate) use tally::Tally;
 
-use crate::rows::prepare;
+use crate::rows::{prepare, verify};
 use crate::run::table_jobs::{self, TableJob};
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
@@ -159,9 +159,9 @@ pub(crate) async fn scan(
         }
         let column = &mut all[number];
         let run = &table.stores[column.at.store].runs[run_tasks[0].1.run];
-        let damage = run.cells[column.at.column]
-            .as_ref()
-            .and_then(|cells| context.reader.ledger.of(cells).require_undamaged().err());
+        let cells = run.cells[column.at.column].as_ref();
+        verify::unverified_by_reading(context, cells).await;
+        let damage = cells.and_then(|cells| context.reader.ledger.of(cells).require_undamaged().err());
         if let Some(reason) = damage.or(failed) {
             column.skipped.push(reason);
         } else {

@@ -16,7 +16,7 @@ pub(crate) use copy::{JoinStores, PlaceRows};
 pub(super) use load::{add_copied_rows, covering, load_column};
 pub(super) use search::{complete, positions_in, twin};
 
-use super::{Selection, fetch};
+use super::{Selection, fetch, remapped};
 use crate::run::{Context, Spill};
 use crate::table::{Alignment, Bulk, ColumnAt, Table};
 use crate::{ErrorKind, Result};
@@ -115,6 +115,11 @@ pub(crate) async fn partitions(
     columns: &[ColumnAt],
     partitions: impl IntoIterator<Item = usize>,
 ) -> Result<Aligned> {
+    if table.has_permuted_ids() {
+        let partitions = sound(context, table, columns, BTreeSet::from_iter(partitions));
+        let (table, copies) = remapped::copied(context, table, columns, &partitions).await?;
+        return Ok(Aligned { table, _copies: Some(copies) });
+    }
     let stores: Vec<usize> =
         unaligned(table, columns).into_iter().filter(|store| in_order::is_possible(table, *store)).collect();
     if stores.is_empty() {

@@ -79,15 +79,16 @@ async fn by_home(context: &Context, sides: &[Side], most: u64) -> Result<Option<
         if cost > most {
             return Ok(None);
         }
+        let is_mixed = counts.len() > 1;
         for (home, rows) in counts {
             let group = groups.entry(home).or_insert_with(|| Group::empty(sides));
-            group.add(sides, side, rows, span.clone(), (rows < span.len()).then_some(home));
+            group.add(sides, side, rows, span.clone(), is_mixed.then_some(home));
         }
     }
     Ok(Some(groups.into_values().collect()))
 }
 
-/// Counts the stored ids of each home in each span.
+/// Counts the live ids of each home in each span.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FindHomes {
     sides: Vec<Side>,
@@ -116,14 +117,17 @@ impl Round for FindHomes {
         let ranges = table.partitions.iter().filter_map(|partition| partition.buckets.as_ref());
         let disjoint = ranges.flat_map(|buckets| [buckets.start, buckets.end]).is_sorted();
         let mut counts = vec![0; table.partitions.len() + 1];
-        plan::scan_keys(&context.reader, self.sides[*side].store(), span, |_, keys| {
-            // Nearly always the ids all have the first one's home, which is quicker to test.
-            let first = home_of(&router, table, keys.codes[0]);
-            let partition = table.partitions.get(first).filter(|_| disjoint);
-            if partition.is_some_and(|partition| rule.all_fit(&keys.codes, first, partition)) {
-                counts[first] += keys.len() as u64;
-            } else {
-                keys.codes.iter().for_each(|code| counts[home_of(&router, table, *code)] += 1);
+        let store = self.sides[*side].store();
+        plan::scan_keys(&context.reader, store, span, |step, keys| {
+            for codes in store.live_stretches(&step).into_iter().map(|rows| &keys.codes[rows]) {
+                // Nearly always the ids all have the first one's home, which is quicker to test.
+                let first = home_of(&router, table, codes[0]);
+                let partition = table.partitions.get(first).filter(|_| disjoint);
+                if partition.is_some_and(|partition| rule.all_fit(codes, first, partition)) {
+                    counts[first] += codes.len() as u64;
+                } else {
+                    codes.iter().for_each(|code| counts[home_of(&router, table, *code)] += 1);
+                }
             }
         })
         .await?;

@@ -94,6 +94,9 @@ impl<'a> Scope<'a> {
     pub async fn of(job: &Job, diff: &'a Diff) -> Result<Self> {
         let sides = [job.checkpoint(&diff.pair.sides[0]).await?, job.checkpoint(&diff.pair.sides[1]).await?];
         let structure = Structure::of(&sides[0], &sides[1]);
+        if diff.name.is_none() {
+            job.note(diff::metadata_changes(&sides[0], &sides[1]));
+        }
         let mut scope = Self { diff, sides, structure, singles: Vec::new() };
         if let Some(name) = &diff.name {
             scope.narrow_to(job, name).await?;

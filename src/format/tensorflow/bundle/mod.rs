@@ -66,12 +66,7 @@ impl Bundle {
         let mut whole = Self::default();
         for (part, file) in parts.into_iter().zip(files) {
             match part {
-                Ok(part) => {
-                    whole.tensors.extend(part.tensors);
-                    whole.shards.extend(part.shards);
-                    whole.problems.extend(part.problems);
-                    whole.gaps.extend(part.gaps);
-                }
+                Ok(part) => whole.append(part),
                 Err(reason) => {
                     let advice = "Its tensors are lost. The other parts can still be read here.";
                     whole

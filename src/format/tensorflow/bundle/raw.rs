@@ -38,6 +38,9 @@ pub async fn raw_entries(source: &dyn Source, candidate: &Candidate) -> Result<V
     let files = match &candidate.form {
         Form::Bundle(index) => std::slice::from_ref(index),
         Form::Parts(indexes) => indexes,
+        Form::Saves(_) => {
+            bail!(BadRequest, "raw entries are those of a TensorFlow index, and {} has none", candidate.label)
+        }
         Form::V1(_) | Form::SideFiles => {
             bail!(BadRequest, "{} is in a format that has no index", candidate.label)
         }

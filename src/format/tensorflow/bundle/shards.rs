@@ -63,11 +63,7 @@ pub(super) async fn find(
         } else if file.size != end
             && let Some(stand_in) = StandIn::read(source, &file).await
         {
-            let kind = if matches!(stand_in, StandIn::LfsPointer) {
-                ProblemKind::LfsPointer
-            } else {
-                ProblemKind::NotData
-            };
+            let kind = stand_in.kind();
             let message = format!("{name}, of {}, is {stand_in}", text::counted(file.size, "byte"));
             unusable = Some(error!(Damaged, "{name} is {stand_in}"));
             Some(Problem::error(kind, message, "A restore fails until the real file is in its place."))

@@ -158,6 +158,7 @@ fn hint(request: &ExportOptions) -> &'static str {
         Format::Parquet => "Ids, and a fixed-size list for each vector. For pandas, DuckDB and Spark.",
         Format::Npy => "One array: records with their ids, or a plain array for a tensor or a single column.",
         Format::Npz => "An array of ids, and one for each column.",
+        Format::Safetensors => "An array for each column, in its own type. For torch, and for bfloat16.",
         Format::Jsonl => "An object for each row, with its id as a string.",
         Format::Csv => {
             "A field for each element. Spreadsheets round long ids unless you import them as text."

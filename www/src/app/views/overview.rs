@@ -31,6 +31,7 @@ pub(super) fn OverviewView() -> Html {
         ("Tensors", count(overview.tensor_count)),
     ];
     let wanted = if client::place() == Place::Dropped { &overview.missing_files[..] } else { &[] };
+    let metadata = overview.metadata.iter().map(|(name, value)| vec![name.clone(), value.clone()]);
     let check = env.route().tab("check").with("run", "all");
     html! {
         <div class="page">
@@ -53,6 +54,11 @@ pub(super) fn OverviewView() -> Html {
             }
             { space.standing.view("Adding up the sizes") }
             { widgets::maybe(space.reply.map(|space| sizes::sections(&env, &space))) }
+            if !overview.metadata.is_empty() {
+                <h2>{ "Other saved values" }</h2>
+                { widgets::text_table("Other saved values", &["Name", "Value"], metadata) }
+                { widgets::unlisted(overview.unlisted_metadata, "ls") }
+            }
         </div>
     }
 }

@@ -18,7 +18,7 @@ pub(in crate::app) fn Start(Props { intake, has_files, children }: &Props) -> Ht
         <main class="start">
             { theme::button() }
             <h1 class="brand">{ widgets::brand() }</h1>
-            <p class="lead">{ "Look inside TensorFlow checkpoints and their embedding tables, at any size." }</p>
+            <p class="lead">{ "Look inside TensorFlow and PyTorch checkpoints and their embedding tables, at any size." }</p>
             <div class="drop-zone">
                 <strong>{ "Drop a checkpoint's files or its folder here" }</strong>
                 <span class="muted">{ "They are read where they are. Nothing is uploaded." }</span>
@@ -34,6 +34,7 @@ pub(in crate::app) fn Start(Props { intake, has_files, children }: &Props) -> Ht
             </div>
             { children.clone() }
             <p class="muted">{ "DeepRec hash tables and EmbeddingVariables · TFRA · lookup tables · SavedModels · TensorFlow 1 and 2" }</p>
+            <p class="muted">{ "TorchRec and TorchEasyRec · RecIS · dynamicemb · distributed checkpoints · torch.save · safetensors" }</p>
         </main>
     }
 }

@@ -169,6 +169,7 @@ async fn build(
         outcomes: outcomes(),
         reads_whole: named_parts.is_none() && stated(primary).is_some_and(appends_lower_tiers),
         mishap: misread_name(evidence, name, primary, found),
+        ..Restore::default()
     };
     table.filtered = group::filtered(primary).map(|store| {
         let filtered = Table::new(

@@ -34,7 +34,7 @@ fn restore(variable: &Variable<'_>, hash: ShardHash) -> Restore {
              folder, or use an earlier one.",
         );
     }
-    Restore { spread, outcomes, mishap: variable.mishap.clone(), reads_whole: false }
+    Restore { spread, outcomes, mishap: variable.mishap.clone(), ..Restore::default() }
 }
 
 /// A table's variables, each with the name and role of its column. The embedding comes first.
