@@ -10,8 +10,8 @@ use super::select::{self, Condition};
 use crate::Result;
 use crate::kernel::{self, Decoder, with_numbers};
 use crate::rows::norms::{NormList, NormTally, Norms, PERCENTILES};
+use crate::rows::prepare;
 use crate::rows::verify;
-use crate::rows::{align, prepare};
 use crate::run::table_jobs::{self, TableJob};
 use crate::run::{Context, Round, plan};
 use crate::stored::Cells;
@@ -95,8 +95,8 @@ async fn untrained(context: &Context, table: &Arc<Table>) -> Result<Option<u64>>
     if conditions.is_empty() {
         return Ok(None);
     }
-    let slots: Vec<ColumnAt> = conditions.iter().flat_map(|condition| condition.measure.columns()).collect();
-    let aligned = align::partitions(context, table, &slots, 0..table.partitions.len()).await?;
+    let measures = conditions.iter().map(|condition| &condition.measure);
+    let aligned = select::aligned_for(context, table, measures, 0..table.partitions.len()).await?;
     let store = aligned.table.primary();
     let spans = (0..store.runs.len()).map(|run| store.span(run)).collect();
     let matches = select::filter(context, &aligned.table, conditions, spans).await;

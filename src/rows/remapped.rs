@@ -4,11 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::StreamExt;
-
 use serde::{Deserialize, Serialize};
 
 use super::locate::{Sightings, locate};
-
 use super::{sorted, verify};
 use crate::array::{Array, Keys};
 use crate::run::{Context, Round, Spill};
@@ -85,7 +83,7 @@ pub(crate) async fn copied(
         wanted.extend(std::iter::once(&run.keys).chain(cells).filter(|cells| cells.permuted().is_some()));
     }
     let bytes = |cells: &Cells| cells.len * cells.dtype.size().unwrap_or(0) as u64;
-    let mut spill = context.spill(wanted.iter().map(|cells| bytes(cells)).sum()).await?;
+    let mut spill = context.lasting_spill(wanted.iter().map(|cells| bytes(cells)).sum()).await?;
     let windows = |cells: &Cells| steps(0..cells.len, PERMUTED_AT_ONCE);
     let tasks = wanted.iter().flat_map(|cells| windows(cells).map(|rows| (Cells::clone(cells), rows)));
     let mut results = context.run(PutInOrder(tasks.collect()));

@@ -58,8 +58,17 @@ pub(crate) struct Spill {
 impl Context {
     /// A temporary file for about `bytes`. A lack of room ends the job, since it says nothing of the checkpoint.
     pub(crate) async fn spill(&self, bytes: u64) -> Result<Spill> {
+        self.spill_to(bytes, self.budget.has_room_for(bytes)).await
+    }
+
+    /// As [`Self::spill`], for a file that is kept while tasks need most of the memory.
+    pub(crate) async fn lasting_spill(&self, bytes: u64) -> Result<Spill> {
+        self.spill_to(bytes, self.budget.has_room_for(bytes.saturating_mul(8))).await
+    }
+
+    async fn spill_to(&self, bytes: u64, in_memory: bool) -> Result<Spill> {
         let Budget { scratch, taken, .. } = &self.budget;
-        let in_memory = self.budget.has_room_for(bytes);
+
         let file = scratch.create(bytes, in_memory).await.inspect_err(|reason| self.reader.fail(reason))?;
         let memory = if in_memory { bytes } else { 0 };
         taken.set(taken.get() + memory);

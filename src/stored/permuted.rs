@@ -76,19 +76,22 @@ impl Permuted {
         let mut array = Array::new(self.base.dtype);
         array.push_blank(len as usize);
         let mut placed = RowBits::new(len);
+        let mut places = Vec::new();
         let place = |numbers: &[i64], elements: &Array| {
+            places.clear();
             for (index, number) in numbers.iter().enumerate() {
                 let at = self.row(*number)?.wrapping_sub(range.start);
                 if at < len {
                     placed.insert(at);
-                    match elements.bytes.len() == size_of_val(numbers) {
-                        true => {
-                            array.bytes.as_chunks_mut::<8>().0[at as usize] =
-                                elements.bytes.as_chunks().0[index]
-                        }
-                        false => array.overwrite(at as usize, elements, index..index + 1),
-                    }
+                    places.push((at as usize, index));
                 }
+            }
+            // These writes miss the cache, and overlap only in a loop that does nothing else.
+            if self.base.dtype.size() == Some(8) {
+                let (to, from) = (array.bytes.as_chunks_mut::<8>().0, elements.bytes.as_chunks().0);
+                places.iter().for_each(|(at, index)| to[*at] = from[*index]);
+            } else {
+                places.iter().for_each(|(at, index)| array.overwrite(*at, elements, *index..index + 1));
             }
             Ok(())
         };
@@ -124,7 +127,7 @@ impl Permuted {
         let mut array = Array::new(self.rows.dtype);
         let mut numbers = Keys::default();
         let mut pairs = Vec::new();
-        while !cursor.left().is_empty() && pairs.len() <= rows.len() {
+        while !cursor.left().is_empty() && pairs.len() < wanted.keys().len() {
             let start = cursor.left().start;
             cursor.next(STEP, &mut array).await?;
             numbers.load(&array);

@@ -93,11 +93,46 @@ impl<'a> TileCursor<'a> {
     }
 
     pub(super) async fn next(&mut self, range: Range<u64>, array: &mut Array) -> Result<()> {
-        // Each line is its flat index in the whole, its tile, and its place among what that tile read.
-        let mut lines = Vec::new();
-        for (number, (tile, cursor, read)) in self.tiles.iter_mut().enumerate() {
+        for (tile, cursor, read) in &mut self.tiles {
             let elements = tile.elements_within(self.whole, &range);
             cursor.next(elements.end - elements.start, read).await?;
+        }
+        match self.side_by_side(&range) {
+            Some(parts) => {
+                interleave(&parts, ((range.end - range.start) / self.whole[1]) as usize, array);
+                Ok(())
+            }
+            None => self.join_lines(range, array),
+        }
+    }
+
+    /// What the tiles read, from left to right, if `range` is whole rows of a matrix and each has some columns of all.
+    fn side_by_side(&self, range: &Range<u64>) -> Option<Vec<&Array>> {
+        let &[_, width] = self.whole else { return None };
+        if range.is_empty() || !range.start.is_multiple_of(width) || !range.end.is_multiple_of(width) {
+            return None;
+        }
+        let rows = (range.end - range.start) / width;
+        let mut tiles: Vec<_> = self.tiles.iter().filter(|(_, _, read)| !read.is_empty()).collect();
+        tiles.sort_by_key(|(tile, ..)| tile.start[1]);
+        let mut column = 0;
+        for (tile, _, read) in &tiles {
+            read.dtype.size()?;
+            if tile.start[1] != column || read.len() as u64 != rows * tile.shape[1] {
+                return None;
+            }
+            column += tile.shape[1];
+        }
+        (column == width).then(|| tiles.iter().map(|(_, _, read)| read).collect())
+    }
+
+    /// Fills `array` with what the tiles read of `range`, however they cut it.
+    fn join_lines(&self, range: Range<u64>, array: &mut Array) -> Result<()> {
+        // Each line is its flat index in the whole, its tile, and its place among what that tile read.
+        let mut lines = Vec::new();
+        for (number, (tile, ..)) in self.tiles.iter().enumerate() {
+            let elements = tile.elements_within(self.whole, &range);
+
             let line_len = tile.line_len(self.whole);
             let mut at = elements.start;
             while at < elements.end {
@@ -126,5 +161,30 @@ impl<'a> TileCursor<'a> {
             bail!(Damaged, "no slice holds element {next}");
         }
         Ok(())
+    }
+}
+
+/// Fills `array` with so many `rows`, each of which is that row of every one of `parts` in turn.
+fn interleave(parts: &[&Array], rows: usize, array: &mut Array) {
+    #[inline(always)]
+    fn spread(part: &[u8], line_bytes: usize, target: &mut [u8], row_bytes: usize) {
+        for (row, line) in target.chunks_mut(row_bytes).zip(part.chunks_exact(line_bytes)) {
+            row[..line_bytes].copy_from_slice(line);
+        }
+    }
+    let row_bytes = parts.iter().map(|part| part.bytes.len()).sum::<usize>() / rows;
+    array.bytes.resize(rows * row_bytes, 0);
+    let mut offset = 0;
+    for Array { bytes, .. } in parts {
+        let target = &mut array.bytes[offset..];
+        // A copy of a known size needs no call to `memcpy`.
+        match bytes.len() / rows {
+            16 => spread(bytes, 16, target, row_bytes),
+            32 => spread(bytes, 32, target, row_bytes),
+            64 => spread(bytes, 64, target, row_bytes),
+            128 => spread(bytes, 128, target, row_bytes),
+            other => spread(bytes, other, target, row_bytes),
+        }
+        offset += bytes.len() / rows;
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{IdKind, Markers, Partition, Role, Routing, Rule, Store, Table};
+use super::{ColumnAt, IdKind, Markers, Partition, Role, Routing, Rule, Store, Table};
 use crate::stored::{Cells, Layout, Permuted};
 
 /// Which row the model reads for an id that it does not find.
@@ -72,6 +72,14 @@ impl Table {
     /// Whether its ids are stored in another order than its rows.
     pub(crate) fn has_permuted_ids(&self) -> bool {
         self.primary().runs.iter().any(|run| run.keys.permuted().is_some())
+    }
+
+    /// Whether any of `columns` is stored in another order than the rows.
+    pub(crate) fn has_permuted(&self, columns: &[ColumnAt]) -> bool {
+        let runs = |at: &ColumnAt| self.stores[at.store].runs.iter();
+        columns.iter().any(|at| {
+            runs(at).any(|run| run.cells[at.column].as_ref().is_some_and(|cells| cells.permuted().is_some()))
+        })
     }
 
     /// Its ids alone, in the order in which they are stored. That is the quick way to go through permuted ones.

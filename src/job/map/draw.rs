@@ -9,9 +9,9 @@ use super::colours::{self, Colour, Legend, Paint};
 use super::{Axis, Components, MOST_ROWS_IN_SPAN, Scan};
 use crate::Result;
 use crate::array::Id;
-use crate::job::select::Inputs;
+use crate::job::select::{self, Inputs};
 use crate::kernel::with_numbers;
-use crate::rows::{align, fetch};
+use crate::rows::fetch;
 use crate::run::{Context, Round};
 use crate::table::{Span, Table};
 
@@ -81,8 +81,9 @@ pub async fn draw(
     inputs: &Inputs,
 ) -> Result<Drawing> {
     let (paint, legend) = colours::paint(context, table, colour, inputs).await?;
-    let mut columns = if let Paint::Measure(measure) = &paint { measure.columns() } else { Vec::new() };
-    let aligned = align::partitions(context, table, &columns, 0..table.partitions.len()).await?;
+    let measure = if let Paint::Measure(measure) = &paint { Some(measure) } else { None };
+    let mut columns = measure.map(|measure| measure.columns()).unwrap_or_default();
+    let aligned = select::aligned_for(context, table, measure.into_iter(), 0..table.partitions.len()).await?;
     let plot = async |window: Window, paint: Paint, sums: CellSums| {
         let scan = Scan::of(&aligned.table, components.column);
         let mut all = Plotted::new(sums);

@@ -101,6 +101,10 @@ impl Measure {
         }
     }
 
+    pub(super) fn reads_ids(&self) -> bool {
+        matches!(self, Self::Id | Self::Listed(_) | Self::Words(_))
+    }
+
     /// Whether its keys are the integers themselves. Doubles hold all narrower integers exactly.
     pub(crate) fn is_integer(&self, table: &Table) -> bool {
         match self {

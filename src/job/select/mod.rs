@@ -20,7 +20,8 @@ use super::stats;
 use crate::array::{DType, Id, KeySet};
 use crate::ids::Labels;
 use crate::kernel::{Decoder, Real, with_numbers};
-use crate::rows::{Examples, Selection, align};
+use crate::rows::align::{self, Aligned};
+use crate::rows::{Examples, Selection};
 use crate::run::Context;
 use crate::table::{ColumnAt, Counting, KeyedBy, Role, Span, Store, Table};
 use crate::{Error, Result, bail, error, limits};
@@ -184,10 +185,23 @@ async fn measured(
     }
     conditions.extend(among.map(|rows| Condition::at_least(Measure::Among(Arc::new(rows)), 1.0)));
     let runs = partition.map_or(0..store.runs.len(), |partition| store.runs_of(partition));
-    let columns: Vec<ColumnAt> = measures(&conditions, order.as_ref()).flat_map(Measure::columns).collect();
     let partitions = runs.clone().map(|run| store.runs[run].partition);
-    let aligned = align::partitions(context, table, &columns, partitions).await?;
+    let aligned = aligned_for(context, table, measures(&conditions, order.as_ref()), partitions).await?;
     Ok(select(context, &aligned.table, conditions, order, runs.map(|run| store.span(run)).collect()).await)
+}
+
+/// Readies `table` for taking `measures` of most rows in `partitions`.
+pub(crate) async fn aligned_for<'a>(
+    context: &Context,
+    table: &Arc<Table>,
+    mut measures: impl Iterator<Item = &'a Measure> + Clone,
+    partitions: impl IntoIterator<Item = usize>,
+) -> Result<Aligned> {
+    let columns: Vec<ColumnAt> = measures.clone().flat_map(Measure::columns).collect();
+    if table.has_permuted_ids() && !table.has_permuted(&columns) && !measures.any(Measure::reads_ids) {
+        return Ok(table.clone().into());
+    }
+    align::partitions(context, table, &columns, partitions).await
 }
 
 /// Tells a measure of age what to count back from.

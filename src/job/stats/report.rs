@@ -195,12 +195,17 @@ impl Stats {
         table: &Arc<Table>,
         scanned: &[Scanned],
     ) -> Self {
-        for (stats, Scanned { at, total, .. }) in self.columns.iter_mut().zip(scanned) {
-            let (norms, positions): (Vec<f64>, Vec<u64>) = total.largest.iter().copied().unzip();
-            stats.largest = norms
-                .into_iter()
-                .zip(fetch::ids(context, &table.stores[at.store], &positions).await)
-                .collect();
+        // One read for all columns of a store, since permuted ids take a pass for each.
+        for (number, store) in table.stores.iter().enumerate() {
+            let in_store = |scanned: &&Scanned| scanned.at.store == number;
+            let largest = scanned.iter().filter(in_store).flat_map(|scanned| &scanned.total.largest);
+            let positions: Vec<u64> = largest.map(|(_, position)| *position).collect();
+            let mut ids = fetch::ids(context, store, &positions).await.into_iter();
+            for (stats, scanned) in
+                self.columns.iter_mut().zip(scanned).filter(|(_, scanned)| in_store(scanned))
+            {
+                stats.largest = scanned.total.largest.iter().map(|(norm, _)| *norm).zip(&mut ids).collect();
+            }
         }
         self
     }

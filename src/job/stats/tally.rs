@@ -91,6 +91,10 @@ impl Tally {
 pub(super) struct Tallier {
     decoder: Decoder,
     dtype: DType,
+    /// Stored elements in a row.
+    elements: usize,
+    /// The live rows of a step that has others too.
+    live: Array,
     numbers: NumberTallier,
 }
 
@@ -115,37 +119,51 @@ impl Tallier {
             ages: now.map(|_| BinCounts::default()),
             ..NumberTallier::default()
         };
-        Self { decoder: Decoder::default(), dtype: column.dtype, numbers }
+        Self {
+            decoder: Decoder::default(),
+            dtype: column.dtype,
+            elements: column.width() as usize,
+            live: Array::new(column.dtype),
+            numbers,
+        }
     }
 
     /// Adds the `live` stretches of the rows in `array`, of which the first is at `position`.
     pub fn add(&mut self, array: &Array, position: u64, live: &[Range<usize>]) {
-        let Self { decoder, dtype, numbers } = self;
-        numbers.tally.rows += live.iter().map(|rows| rows.len() as u64).sum::<u64>();
+        let Self { decoder, dtype, elements, live: joined, numbers } = self;
+        let count = live.iter().map(Range::len).sum::<usize>();
+        numbers.tally.rows += count as u64;
         let width = numbers.row.len();
-        if dtype.size().is_none() || width == 0 {
+        if dtype.size().is_none() || width == 0 || count == 0 {
             return;
         }
-        let decoded = decoder.decode(array);
-        for rows in live {
-            let elements = rows.start * width..rows.end * width;
-            with_numbers!(decoded, values => numbers.add(&values[elements.clone()], position + rows.start as u64));
-            let words = || array.bytes_of(elements.clone()).as_chunks().0.iter().copied();
-            let exact = match dtype {
-                DType::Int64 => words()
-                    .map(i64::from_le_bytes)
-                    .min()
-                    .zip(words().map(i64::from_le_bytes).max())
-                    .map(|(a, b)| (a.into(), b.into())),
-                DType::UInt64 => words()
-                    .map(u64::from_le_bytes)
-                    .min()
-                    .zip(words().map(u64::from_le_bytes).max())
-                    .map(|(a, b)| (a.into(), b.into())),
-                _ => None,
-            };
-            numbers.tally.integer_range = span_of(numbers.tally.integer_range, exact);
-        }
+        // The kernels are quick only on long stretches.
+        let elements = *elements;
+        let array = if count * elements == array.len() {
+            array
+        } else {
+            joined.clear();
+            live.iter()
+                .for_each(|rows| joined.extend_from(array, rows.start * elements..rows.end * elements));
+            joined
+        };
+        let positions = live.iter().flat_map(Range::clone).map(|row| position + row as u64);
+        with_numbers!(decoder.decode(array), values => numbers.add(values, positions));
+        let words = || array.bytes.as_chunks().0.iter().copied();
+        let exact = match dtype {
+            DType::Int64 => words()
+                .map(i64::from_le_bytes)
+                .min()
+                .zip(words().map(i64::from_le_bytes).max())
+                .map(|(a, b)| (a.into(), b.into())),
+            DType::UInt64 => words()
+                .map(u64::from_le_bytes)
+                .min()
+                .zip(words().map(u64::from_le_bytes).max())
+                .map(|(a, b)| (a.into(), b.into())),
+            _ => None,
+        };
+        numbers.tally.integer_range = span_of(numbers.tally.integer_range, exact);
     }
 
     pub fn finish(self) -> Tally {
@@ -168,14 +186,14 @@ impl Tallier {
 }
 
 impl NumberTallier {
-    fn add<T: Real>(&mut self, values: &[T], position: u64) {
+    fn add<T: Real>(&mut self, values: &[T], positions: impl Iterator<Item = u64> + Clone) {
         let tally = &mut self.tally;
         let width = self.row.len();
         self.values.add(values);
         let all_finite = self.values.not_finite() == tally.nan + tally.infinite;
         self.sums.get_or_insert_with(|| Sums::starting_at(&values[..width])).add(values, all_finite);
         if !all_finite {
-            for (row, elements) in (position..).zip(values.chunks_exact(width)) {
+            for (row, elements) in positions.clone().zip(values.chunks_exact(width)) {
                 let count = |test: fn(f64) -> bool| {
                     elements.iter().filter(|value| test((**value).into())).count() as u64
                 };
@@ -194,7 +212,7 @@ impl NumberTallier {
         // Nearly every step has no row worth noting, and this test of that is vectorised.
         let notable = self.scratch.iter().fold(false, |any, norm| any | (*norm == 0.0) | (*norm > bar));
         if notable {
-            for (row, norm) in (position..).zip(&self.scratch) {
+            for (row, norm) in positions.zip(&self.scratch) {
                 if *norm == 0.0 {
                     tally.zero_rows.push(row);
                 }
