@@ -52,7 +52,7 @@ const follow = (page, fields, pattern) => timed(page, () => page.evaluate((more)
   location.hash += `&${more}`;
 }, fields), pattern);
 /** @param {Page} page @param {string} button */
-const check = (page, button) => openTab(page, "Check").then(() => timed(page, () => press(page, button), /Checksums match/));
+const check = (page, button) => openTab(page, "Check").then(() => timed(page, () => press(page, button), /Checksums match|No checksum vouches/));
 /** @param {(page: Page) => Promise<unknown>} job @returns {(page: Page) => Promise<unknown>} */
 const opened = (job) => (page) => open(page).then(() => job(page));
 /** Skips the job for a tensor, which has no partitions. @param {(page: Page) => unknown} job @returns {(page: Page) => Promise<unknown>} */

@@ -52,16 +52,20 @@ class Input:
         # These are not spread over servers by id.
         self.skipped = {"what_if"} if "dense" in options or "lookup-table" in options else set()
         shutil.rmtree(self.folder, ignore_errors=True)
-        for step in ([], ["--churn"]):
-            run(BINARY, "synth", self.folder, *f"{USUAL} {options}".split(), *step)
+        self.table = self.make(options)
         os.sync()
         self.place = url or f"{self.folder}/"
         self.old, self.new = (f"{self.place}model.ckpt-{step}" for step in (1000, 2000))
-        self.table = "emb_0" if "--tables" in options else "emb"
         # The top rows of one dimension lie all over the table.
         top = run(BINARY, "rows", self.old, self.table, "--by", "values[0]", "--top", "10000", "--json")
         self.ids = [row["id"] for row in json.loads(top.output)["rows"]]
         self.ids_file.write_text("\n".join(self.ids))
+
+    def make(self, options: str) -> str:
+        """Writes both steps, and gives the table's name."""
+        for step in ([], ["--churn"]):
+            run(BINARY, "synth", self.folder, *f"{USUAL} {options}".split(), *step)
+        return "emb_0" if "--tables" in options else "emb"
 
     def files(self, pattern: str = "") -> list[Path]:
         return [path for path in files_in(self.folder) if pattern in str(path)]
@@ -218,6 +222,57 @@ def wide(scratch: Path, names: list[str], jobs: list[str], with_page: bool) -> N
                 print(f"\nStatistics over HTTP with no tracing: {untraced['megabytes']:.0f} MB.")
 
 
+class TorchInput(Input):
+    """The usual input as one of the PyTorch stacks saves it. TORCH_PYTHON names a Python that has torch."""
+
+    def make(self, options: str) -> str:
+        self.kind = options
+        self.torch("write", "10000000")
+        return "emb" if options == "recis" else "ec._embedding_module.embeddings.emb"
+
+    def torch(self, job: str, number: str) -> Run:
+        return run(os.environ["TORCH_PYTHON"], "-B", HERE / "torch_peer.py", job, self.kind, self.folder, number)
+
+    def peer(self, job: str) -> Run:
+        ran = self.torch(job, self.ids[0])
+        return Run(json.loads(ran.output)["seconds"], ran.megabytes, ran.output)
+
+
+STACKS = {"rows": "TorchRec, row-wise", "columns": "TorchRec, column-wise", "zch": "TorchRec, ZCH", "recis": "RecIS"}
+STACK_JOBS = ["open", "one_id", "verify", "check", "statistics", "neighbours", "filter", "diff", "export"]
+
+
+def stacks(scratch: Path, kinds: list[str], repeats: int, with_page: bool) -> None:
+    """Times the PyTorch stacks, with each time over that for a DeepRec table of as many rows."""
+
+    def timings(data: Input) -> dict[str, list[Run | None]]:
+        page = data.page(STACK_JOBS[1:-1]) if with_page else {}
+        return {
+            "command": [data.command(job) for job in STACK_JOBS],
+            "page": [in_page(page, job) for job in STACK_JOBS],
+        }
+
+    heading("Input", "", *STACK_JOBS)
+    deeprec = timings(Input(scratch, "", repeats))
+    for where, runs in deeprec.items():
+        line("DeepRec", where, *map(shown, runs))
+    for kind in kinds:
+        data = TorchInput(scratch, kind, repeats)
+        ours = timings(data)
+        for where, runs in ours.items():
+            pairs = zip(runs, deeprec[where], strict=True)
+            line(
+                STACKS[kind], where, *(f"{shown(a)}, {a.seconds / b.seconds:.2f}" if a and b else "" for a, b in pairs)
+            )
+        peers = {job: data.peer(job) for job in ("one_id", "statistics")}
+        found = ours["command"][STACK_JOBS.index("one_id")]
+        assert (
+            found
+            and json.loads(found.output)["rows"][0]["columns"]["values"] == json.loads(peers["one_id"].output)["answer"]
+        )
+        line(STACKS[kind], "peer", *(shown(peers.get(job)) for job in STACK_JOBS))
+
+
 RUN_STEPS = 10
 RUN_INPUTS = {
     "usual": "--rows 4000000",
@@ -258,6 +313,7 @@ def main() -> None:
     parser.add_argument("--serve", action="store_true", help="the page through `serve` and a link of 100 Mbit/s")
     parser.add_argument("--run", action="store_true", help="a run of ten steps, against one check and one diff")
     parser.add_argument("--python", action="store_true", help="the Python package, against TensorFlow's reader")
+    parser.add_argument("--pytorch", nargs="*", choices=STACKS, help="the PyTorch stacks, against DeepRec and torch")
     parser.add_argument(
         "--growth", nargs="*", type=int, metavar="MILLIONS", help="only how the work grows, at so many million ids"
     )
@@ -271,6 +327,8 @@ def main() -> None:
             through_serve(Input(Path(scratch), "", options.repeats), options.jobs)
         elif options.python:
             importlib.import_module("package").table(Path(scratch), USUAL, options.repeats)
+        elif options.pytorch is not None:
+            stacks(Path(scratch), options.pytorch or list(STACKS), options.repeats, not options.no_page)
         elif options.run:
             whole_runs(Path(scratch), options.repeats, not options.no_page)
         elif options.growth is not None:
