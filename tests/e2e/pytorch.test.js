@@ -37,7 +37,7 @@ for (const [name, tensor] of [["dcp/dtensor_grid", "model.album.weight"], ["torc
     const { shape, values } = expected(name).tensors[tensor];
     await openTab(page, "Values");
     const last = page.getByRole("grid").getByRole("gridcell").filter({ hasText: /\d/ }).nth(shape[0] * shape[1] - 1);
-    assert.equal(Math.fround(Number(await last.innerText())), values.at(-1));
+    assert.equal(Number(await last.innerText()), Number(values.at(-1).toPrecision(4)));
   });
 }
 

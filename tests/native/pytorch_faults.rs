@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use ckptscope::array::{Array, DType, Id};
+use ckptscope::format::sizes::Parameters;
 use ckptscope::format::{Checkpoint, Folder};
 use ckptscope::job::lookup::{self, Status};
 use ckptscope::job::{check, open};
@@ -236,4 +237,19 @@ proptest! {
             prop_assert_eq!(read.bytes, Vec::from_iter(wanted.iter().flat_map(|number| number.to_le_bytes())));
         }
     }
+}
+
+#[test]
+fn an_optimizers_own_state_is_no_weight_under_any_key() {
+    let archive = &files("torch-save/training_state").0["model.pt"];
+    let mut renamed = archive.clone();
+    let at = renamed.windows(9).position(|key| key == b"optimizer").unwrap();
+    renamed[at..at + 9].copy_from_slice(b"adam_dict");
+    // Only the pickle, which is the first member, is taken from the changed bytes. It gets no checksum.
+    let start = renamed.windows(2).position(|opening| opening == b"\x80\x02").unwrap();
+    let renamed = with_pickle(archive, &renamed[start..]).unwrap();
+    let [usual, renamed] =
+        [archive.clone(), renamed].map(|bytes| opened(Memory([("m.pt".into(), bytes)].into())).unwrap().1);
+    assert!(renamed.bundle.tensor("adam_dict.state.0.exp_avg").is_some());
+    assert_eq!(Parameters::of(&renamed), Parameters::of(&usual));
 }

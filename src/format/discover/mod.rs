@@ -21,6 +21,7 @@ use crate::storage::{File, Listing, Source, split_path};
 use crate::{Error, Result, error, text};
 
 /// Whether the name of the file at `path` is that of an index or of stored data, in any format.
+#[cfg(all(native, feature = "cli"))]
 pub(crate) fn is_index_or_data(path: &str) -> bool {
     names::is_index_or_data(path) || super::saves::find::is_index_or_data(split_path(path).1)
 }

@@ -4,14 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::format::slots::Slot;
-use crate::format::{Bundle, names};
+use crate::format::{Bundle, name_endings, names};
 use crate::table::Tensor;
 
 const STATE: &str = "state.";
 /// What counts an optimizer's steps, and belongs to no row.
 const COUNTERS: [&str; 2] = ["step", "iter"];
-/// A name is matched up to this many parts from its end.
-const MOST_PARTS: usize = 64;
 
 /// The state in a bundle.
 #[derive(Default)]
@@ -22,14 +20,16 @@ pub(in crate::format) struct State {
     pub unattached: HashSet<Arc<str>>,
 }
 
-/// Each ending of `name` that starts with one of its parts, the shortest first.
-fn endings(name: &str) -> impl Iterator<Item = &str> {
-    name.rmatch_indices(['.', '/']).map(|(at, _)| &name[at + 1..]).chain([name]).take(MOST_PARTS)
-}
-
 /// What follows the first `state.` in `name`.
 fn after_state(name: &str) -> Option<&str> {
-    endings(name).filter_map(|ending| ending.strip_prefix(STATE)).last()
+    name_endings(name).filter_map(|ending| ending.strip_prefix(STATE)).last()
+}
+
+/// Whether `name` ends as what one of `torch.optim`'s optimizers keeps.
+fn is_usual_slot(name: &str) -> bool {
+    const SLOTS: &str = "step exp_avg exp_avg_sq max_exp_avg_sq exp_inf momentum_buffer sum square_avg grad_avg \
+                         acc_delta mu_product ax eta mu prev step_size row_var col_var variance";
+    SLOTS.split(' ').any(|slot| name.rsplit('.').next() == Some(slot))
 }
 
 pub(in crate::format) fn find(bundle: &Bundle) -> State {
@@ -41,9 +41,10 @@ pub(in crate::format) fn find(bundle: &Bundle) -> State {
     }
     let mut by_ending: HashMap<&str, Vec<&Tensor>> = HashMap::new();
     for tensor in &bundle.tensors {
-        endings(&tensor.name).for_each(|ending| by_ending.entry(ending).or_default().push(tensor));
+        name_endings(&tensor.name).for_each(|ending| by_ending.entry(ending).or_default().push(tensor));
     }
     for (tensor, rest) in states {
+        let keys = &tensor.name[..tensor.name.len() - rest.len() - STATE.len()];
         // An optimizer's own state dict numbers its weights, and nothing says in which order.
         let is_numbered = rest
             .split_once('.')
@@ -61,7 +62,7 @@ pub(in crate::format) fn find(bundle: &Bundle) -> State {
                 })
             }
             Some(_) => _ = state.unattached.insert(tensor.name.clone()),
-            None if tensor.name[..tensor.name.len() - rest.len()].contains("optim") => {
+            None if keys.contains("optim") || is_numbered && is_usual_slot(rest) => {
                 _ = state.unattached.insert(tensor.name.clone())
             }
             None => {}

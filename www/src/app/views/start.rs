@@ -33,8 +33,11 @@ pub(in crate::app) fn Start(Props { intake, has_files, children }: &Props) -> Ht
                 </div>
             </div>
             { children.clone() }
-            <p class="muted">{ "DeepRec hash tables and EmbeddingVariables · TFRA · lookup tables · SavedModels · TensorFlow 1 and 2" }</p>
-            <p class="muted">{ "TorchRec and TorchEasyRec · RecIS · dynamicemb · distributed checkpoints · torch.save · safetensors" }</p>
+                        <p class="muted">
+                { "DeepRec hash tables and EmbeddingVariables · TFRA · lookup tables" }<br />
+                { "TorchRec and TorchEasyRec · RecIS · dynamicemb" }<br />
+                { "TensorFlow 1 and 2 · SavedModels · torch.save · distributed checkpoints · safetensors" }
+            </p>
         </main>
     }
 }

@@ -51,7 +51,7 @@ pub fn brand() -> Html {
 /// A [`name`] that wraps at its slashes.
 pub fn path(path: &str) -> Html {
     let printable = text::printable(path);
-    let parts = printable.split_inclusive('/').map(|part| html! { <>{ part }<wbr /></> });
+    let parts = printable.split_inclusive(['/', '.']).map(|part| html! { <>{ part }<wbr /></> });
     html! { <bdi dir="ltr">{ for parts }</bdi> }
 }
 
