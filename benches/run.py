@@ -245,27 +245,26 @@ STACK_JOBS = ["open", "one_id", "verify", "check", "statistics", "neighbours", "
 def stacks(scratch: Path, kinds: list[str], repeats: int, with_page: bool) -> None:
     """Times the PyTorch stacks, with each time over that for a DeepRec table of as many rows."""
 
-    def timings(data: Input) -> dict[str, list[Run | None]]:
-        page = data.page(STACK_JOBS[1:-1]) if with_page else {}
-        return {
-            "command": [data.command(job) for job in STACK_JOBS],
-            "page": [in_page(page, job) for job in STACK_JOBS],
-        }
+    def cell(ours: Run | None, theirs: Run | None) -> str:
+        return f"{shown(ours)}, {ours.seconds / theirs.seconds:.2f}" if ours and theirs else ""
+
+    def page_runs(data: Input) -> list[Run | None]:
+        page = data.page(STACK_JOBS[1:-1])
+        return [in_page(page, job) for job in STACK_JOBS]
 
     heading("Input", "", *STACK_JOBS)
-    deeprec = timings(Input(scratch, "", repeats))
-    for where, runs in deeprec.items():
-        line("DeepRec", where, *map(shown, runs))
+    (scratch / "deeprec").mkdir()
+    deeprec = Input(scratch / "deeprec", "", repeats)
+    deeprec_in_page = page_runs(deeprec) if with_page else []
     for kind in kinds:
         data = TorchInput(scratch, kind, repeats)
-        ours = timings(data)
-        for where, runs in ours.items():
-            pairs = zip(runs, deeprec[where], strict=True)
-            line(
-                STACKS[kind], where, *(f"{shown(a)}, {a.seconds / b.seconds:.2f}" if a and b else "" for a, b in pairs)
-            )
+        # The machine's speed drifts, so each job is timed on the two in turn.
+        commands = {job: (data.command(job), deeprec.command(job)) for job in STACK_JOBS}
+        line(STACKS[kind], "command", *(cell(*pair) for pair in commands.values()))
+        if with_page:
+            line(STACKS[kind], "page", *map(cell, page_runs(data), deeprec_in_page))
         peers = {job: data.peer(job) for job in ("one_id", "statistics")}
-        found = ours["command"][STACK_JOBS.index("one_id")]
+        found = commands["one_id"][0]
         assert (
             found
             and json.loads(found.output)["rows"][0]["columns"]["values"] == json.loads(peers["one_id"].output)["answer"]
