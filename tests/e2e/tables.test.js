@@ -79,7 +79,7 @@ inPage("a file that is no checkpoint says so, and later files join earlier ones"
   const notes = join(scratch(), "notes.txt");
   writeFileSync(notes, "nothing to see");
   await pickFiles(page, [notes]);
-  await sees(page, "notes.txt is not a TensorFlow checkpoint");
+  await sees(page, "notes.txt is not a checkpoint");
   const files = filesIn(fixture(hash("basic")));
   await pickFiles(page, [files.find((file) => file.includes(".data-00000"))]);
   await sees(page, "Add model.ckpt-1000.index");

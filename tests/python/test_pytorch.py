@@ -64,6 +64,7 @@ def test_a_tensor_keeps_its_name_and_shape(tmp_path: Path) -> None:
 @pytest.mark.parametrize("case", ["torchrec/zch", "tfra/tf1_unhealthy"])
 def test_a_table_has_the_arrays_of_its_npz(case: str, tmp_path: Path) -> None:
     for table in printed("ls", FIXTURES / case)["tables"]:
+        (tmp_path / "out.safetensors").unlink(missing_ok=True)
         for ending in ("npz", "safetensors"):
             run("export", FIXTURES / case, table["name"], "-o", tmp_path / f"out.{ending}", "--force")
         np.testing.assert_equal(
